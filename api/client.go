@@ -1,0 +1,75 @@
+// Package api is the contract between the connector and those who call it:
+// jobs, agents and the command line. It holds the wire types and the client.
+package api
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+)
+
+// ErrUnreachable means that no service answered.
+var ErrUnreachable = errors.New("no Reprise service answers")
+
+// Error is a refusal by the service.
+type Error struct {
+	Status  int    `json:"-"`
+	Message string `json:"error"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Client calls one service.
+type Client struct {
+	http  *http.Client
+	base  string
+	where string
+}
+
+// Local returns a client of the service on this host whose state is in the folder.
+func Local(folder string) *Client {
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return atSocket(folder, func(path string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", path)
+		})
+	}
+	return &Client{&http.Client{Transport: &http.Transport{DialContext: dial}}, "http://reprise", folder}
+}
+
+func (c *Client) send(ctx context.Context, method, path string, body any) (*http.Response, error) {
+	payload, err := json.Marshal(body)
+	if err != nil {
+		return nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(payload))
+	if err != nil {
+		return nil, err
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, fmt.Errorf("%w at %s (%w): start `reprise serve`, or set REPRISE_DATA or REPRISE_URL to where it runs",
+			ErrUnreachable, c.where, errors.Unwrap(err))
+	}
+	if response.StatusCode == http.StatusOK {
+		return response, nil
+	}
+	defer response.Body.Close()
+	refusal := &Error{Status: response.StatusCode, Message: c.where + " answered " + response.Status}
+	_ = json.NewDecoder(response.Body).Decode(refusal) // a proxy's error page leaves the message above
+	return nil, refusal
+}
+
+func call[T any](ctx context.Context, c *Client, method, path string, body any) (T, error) {
+	var reply T
+	response, err := c.send(ctx, method, path, body)
+	if err != nil {
+		return reply, err
+	}
+	defer response.Body.Close()
+	err = json.NewDecoder(response.Body).Decode(&reply)
+	return reply, err
+}

@@ -1,0 +1,56 @@
+// Reprise requeues, checkpoints and charges jobs that run on spot nodes.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	status := execute(ctx, rootCommand())
+	stop()
+	os.Exit(status)
+}
+
+// usageError marks a wrong call, which exits 2.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// exitStatus ends the program with a status and no message.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+func execute(ctx context.Context, root *cobra.Command) int {
+	// Whatever cobra refuses before a command starts is a wrong call.
+	started := false
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := errors.Join(flagsFromEnvironment(cmd.Flags()), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		started = err == nil
+		return err
+	}
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
+	if !started {
+		fmt.Fprintf(os.Stderr, "reprise: %v; see `%s --help`\n", err, cmd.CommandPath())
+		return 2
+	}
+	fmt.Fprintf(os.Stderr, "reprise: %v\n", err)
+	if _, wrongCall := errors.AsType[usageError](err); wrongCall {
+		return 2
+	}
+	return 1
+}
