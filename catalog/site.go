@@ -1,0 +1,147 @@
+// Package catalog describes a site: its VM sizes, partitions, prices and policy.
+// Default gives the built-in site, and Load lays a YAML site file over it.
+package catalog
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Site is a cluster's settings. It is safe for concurrent reading.
+type Site struct {
+	Currency string
+	Policy   Policy
+	Charging Charging
+	Service  Service
+
+	sizes      []Size
+	partitions []Partition
+	prices     map[offer][]datedPrice
+}
+
+// Policy tunes when and where a job that lost its node is tried again.
+type Policy struct {
+	BackoffBase Duration // the first delay between tries in one pool
+	BackoffCap  Duration // the longest such delay
+	Cooldown    Duration // how long a pool is avoided after a failed boot
+	MaxWait     Duration // how long a job waits for a node before it may move
+	LongAttempt Duration // an attempt this long is progress for a restartable job
+	Changeover  Duration // the time a restart costs
+	NoticeLead  Duration // how far ahead of an announced loss to act on it
+
+	StalledAttempts int // attempts in a row without progress before a job may move
+	MaxAttempts     int // zero means no limit
+	ConsentPercent  int // a move dearer by more than this needs consent
+}
+
+// Charging holds the figures in the charging rules.
+type Charging struct {
+	// FreeUnder is the length below which the institution pays for a lost attempt.
+	FreeUnder Duration
+	// DefaultTimeLimit prices a job when neither it nor its partition has a limit.
+	DefaultTimeLimit Duration
+}
+
+// Service says where the service is, and whom it serves.
+type Service struct {
+	URL, CA, Store, NATS string
+	Partitions, Accounts []string
+	Admins               []string
+}
+
+// Partitions lists every partition, the site's own first.
+func (s *Site) Partitions() []Partition { return slices.Clone(s.partitions) }
+
+// Partition finds a partition by its name, or by its tier and any name of its
+// size, such as paygo-F2Sv2.
+func (s *Site) Partition(name string) (Partition, error) {
+	if p, ok := s.findPartition(name); ok {
+		return p, nil
+	}
+	if sizes := s.findSizes(name); len(sizes) > 0 {
+		var names []string
+		for _, tier := range tiers {
+			if p, ok := s.PartitionOf(sizes[0], tier); ok {
+				names = append(names, p.Name)
+			}
+		}
+		if len(names) > 0 {
+			return Partition{}, fmt.Errorf("%.60q is a size, not a partition: use %s", name, strings.Join(names, " or "))
+		}
+	}
+	names := make([]string, len(s.partitions))
+	for i, p := range s.partitions {
+		names[i] = p.Name
+	}
+	return Partition{}, fmt.Errorf("unknown partition %.60q: use a known one, such as %s, or add it to the site file", name, nearest(name, names))
+}
+
+func (s *Site) findPartition(name string) (Partition, bool) {
+	// Schedulers tell letter cases apart, so an exact match comes first.
+	for _, matches := range []func(Partition) bool{
+		func(p Partition) bool { return p.Name == name },
+		func(p Partition) bool { return strings.EqualFold(p.Name, name) },
+	} {
+		if i := slices.IndexFunc(s.partitions, matches); i >= 0 {
+			return s.partitions[i], true
+		}
+	}
+	if tier, size, ok := s.splitName(name); ok {
+		return s.PartitionOf(size, tier)
+	}
+	return Partition{}, false
+}
+
+// splitName reads a name of the form tier-size.
+func (s *Site) splitName(name string) (Tier, Size, bool) {
+	prefix, rest, _ := strings.Cut(strings.ToLower(name), "-")
+	if slices.Contains(tiers, Tier(prefix)) {
+		if sizes := s.findSizes(rest); len(sizes) == 1 {
+			return Tier(prefix), sizes[0], true
+		}
+	}
+	return "", Size{}, false
+}
+
+// PartitionOf finds the first partition that offers a size on a tier.
+func (s *Site) PartitionOf(size Size, tier Tier) (Partition, bool) {
+	for _, p := range s.partitions {
+		if p.offer() == (offer{size.Name, tier}) {
+			return p, true
+		}
+	}
+	return Partition{}, false
+}
+
+// Sizes finds the sizes that a type, size, partition or VM name stands for, smallest first.
+func (s *Site) Sizes(name string) ([]Size, error) {
+	if sizes := s.findSizes(name); len(sizes) > 0 {
+		return sizes, nil
+	}
+	if p, ok := s.findPartition(name); ok {
+		return []Size{p.Size}, nil
+	}
+	var names []string
+	for _, size := range s.sizes {
+		names = append(names, size.Type, size.Name, size.VM)
+	}
+	return nil, fmt.Errorf("unknown size %.60q: use a known one, such as %s, or add it to the site file", name, nearest(name, names))
+}
+
+func (s *Site) findSizes(name string) []Size {
+	if name = fold(name); name == "" {
+		return nil
+	}
+	var ofType []Size
+	for _, size := range s.sizes {
+		switch name {
+		case fold(size.Name), fold(size.VM):
+			return []Size{size}
+		case fold(size.Type):
+			ofType = append(ofType, size)
+		}
+	}
+	slices.SortStableFunc(ofType, func(a, b Size) int { return a.VCPUs - b.VCPUs })
+	return ofType
+}
