@@ -14,6 +14,7 @@ func rootCommand() *cobra.Command {
 	}
 	s := addSettings(root)
 	for _, command := range []func(*settings) *cobra.Command{
+		estimateCommand,
 		versionCommand,
 	} {
 		root.AddCommand(command(s))
