@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/reprise/reprise/catalog"
 )
@@ -43,6 +44,11 @@ type Directive struct {
 	Line  int
 	Name  string // without dashes
 	Value string
+}
+
+// Has reports whether an #SBATCH line gives the option with this long name.
+func (s Script) Has(name string) bool {
+	return slices.ContainsFunc(s.Options, func(o Directive) bool { return o.Name == name })
 }
 
 // Parse reads a script. It refuses an option that sbatch does not have, and a
