@@ -1,0 +1,50 @@
+package ledger
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/reprise/reprise/catalog"
+)
+
+// Balances holds the sum of each account's postings. An account at zero is left out.
+type Balances map[Account]catalog.Money
+
+// Balances rebuilds every balance from the entries, and gives the position it reached.
+// Applying the transactions after that position keeps them current.
+func (l *Ledger) Balances(ctx context.Context) (balances Balances, position uint64, err error) {
+	balances = Balances{}
+	for t, err := range l.Transactions(ctx, 0) {
+		if err == nil {
+			err = balances.Apply(t)
+		}
+		if err != nil {
+			return nil, 0, err
+		}
+		position = t.Position
+	}
+	return balances, position, nil
+}
+
+// Apply adds a transaction's postings. After an error the balances are of no use.
+func (b Balances) Apply(t Transaction) error {
+	for _, e := range t.Entries {
+		for _, p := range e.Postings {
+			if err := b.add(p.Account, p.Amount); err != nil {
+				return fmt.Errorf("ledger position %d: %w", t.Position, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (b Balances) add(account Account, amount catalog.Money) error {
+	sum := b[account] + amount
+	if (sum > b[account]) != (amount > 0) {
+		return fmt.Errorf("the balance of %.60q in %.20q is too large to hold", account.Project, account.Currency)
+	}
+	if b[account] = sum; sum == 0 {
+		delete(b, account)
+	}
+	return nil
+}
