@@ -31,8 +31,9 @@ func lines(text []byte) iter.Seq[line] {
 }
 
 type word struct {
-	line int
-	text string
+	line   int
+	text   string
+	quoted bool // part of it was in quotes
 }
 
 // split cuts a directive into words. Unlike in a shell, a backslash escapes
@@ -42,13 +43,14 @@ func split(number int, text string) ([]word, error) {
 		words   []word
 		current []byte
 		begun   bool
+		quoted  bool
 		quote   byte
 	)
 	finish := func() {
 		if begun {
-			words = append(words, word{number, string(current)})
+			words = append(words, word{number, string(current), quoted})
 		}
-		current, begun = current[:0], false
+		current, begun, quoted = current[:0], false, false
 	}
 	for i := 0; i < len(text) && (quote != 0 || text[i] != '#'); i++ {
 		switch c := text[i]; {
@@ -61,7 +63,7 @@ func split(number int, text string) ([]word, error) {
 		case quote != 0 && c == quote:
 			quote = 0
 		case quote == 0 && (c == '"' || c == '\''):
-			quote, begun = c, true
+			quote, begun, quoted = c, true, true
 		case quote == 0 && isSpace(c):
 			finish()
 		default:

@@ -24,7 +24,14 @@ type request struct {
 
 func (s *Script) applyOptions() error {
 	var r request
+	memory := ""
 	for _, d := range s.Options {
+		if d.Name == "mem" || strings.HasPrefix(d.Name, "mem-per-") {
+			if memory != "" && memory != d.Name {
+				return fmt.Errorf("line %d: --%s cannot go with --%s: keep one of them", d.Line, d.Name, memory)
+			}
+			memory = d.Name
+		}
 		if err := s.apply(&r, d); err != nil {
 			return fmt.Errorf("line %d: --%s cannot be %.40q: %w", d.Line, d.Name, d.Value, err)
 		}
@@ -57,7 +64,7 @@ func (s *Script) apply(r *request, d Directive) (err error) {
 	case "time":
 		s.Needs.TimeLimit, err = timeLimit(d.Value)
 	case "exclusive":
-		s.Needs.Exclusive = d.Value == "" || d.Value == "exclusive" || d.Value == "topo"
+		s.Needs.Exclusive, err = exclusive(d.Value)
 	case "nodes":
 		r.nodes, r.maxNodes, err = nodeRange(d.Value)
 	case "ntasks":
@@ -116,15 +123,11 @@ func (s *Script) size(r request) {
 func divideUp(a, b int) int { return (a + b - 1) / b }
 
 func count(text string) (int, error) {
-	scale := 1
-	if digits, ok := strings.CutSuffix(strings.ToLower(text), "k"); ok {
-		text, scale = digits, 1024
-	}
 	n, err := strconv.Atoi(text)
-	if err != nil || n < 1 || n > maxCount/scale {
+	if err != nil || n < 1 || n > maxCount {
 		return 0, fmt.Errorf("give a whole number from 1 to %d", maxCount)
 	}
-	return n * scale, nil
+	return n, nil
 }
 
 // nodeRange reads 2, 2-4, or the lists and steps of Slurm 23.02: 2,4,8 and 2-8:2.
@@ -192,6 +195,17 @@ func timeLimit(text string) (time.Duration, error) {
 		return 0, errors.New("give minutes, or a time like 1:30:00 or 2-12:00:00")
 	}
 	return (limit + time.Minute - 1).Truncate(time.Minute), nil
+}
+
+// exclusive reports whether the job has its nodes to itself. With user or mcs it may share them.
+func exclusive(kind string) (bool, error) {
+	switch strings.ToLower(kind) {
+	case "", "exclusive", "topo":
+		return true, nil
+	case "user", "mcs", "oversubscribe":
+		return false, nil
+	}
+	return false, errors.New("give it no value, or user or mcs")
 }
 
 func appends(mode string) (bool, error) {

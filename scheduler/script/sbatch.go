@@ -54,7 +54,15 @@ func sbatchOptions(text []byte) ([]Directive, error) {
 			if err != nil {
 				return nil, err
 			}
-			r.words = append(r.words, words...)
+			for _, w := range words {
+				if w.text == "" {
+					break // sbatch takes "" for the end of the line
+				}
+				if w.text[0] == ':' && !w.quoted {
+					return nil, fmt.Errorf("line %d: sbatch refuses a word that starts with a colon: put it in quotes", l.number)
+				}
+				r.words = append(r.words, w)
+			}
 		}
 	}
 	for len(r.words) > 0 {
@@ -79,6 +87,8 @@ func (r *optionReader) next() word {
 
 func (r *optionReader) read(w word) error {
 	switch {
+	case w.text == "--" && len(r.words) == 0:
+		return nil
 	case strings.HasPrefix(w.text, "--"):
 		name, value, joined := strings.Cut(w.text[2:], "=")
 		o, err := longOption(name)

@@ -86,7 +86,7 @@ func TestRefusals(t *testing.T) {
 		"":                                  "line 1: a job script must name its interpreter",
 		head + "\x00":                       "NUL",
 		head + strings.Repeat("#", MaxSize): "larger than 4 MiB",
-		head + "#SBATCH --tiem=1":           `line 2: sbatch has no option "--tiem"`,
+		head + "#SBATCH --walltime=1":       `line 2: sbatch has no option "--walltime"`,
 		head + "#SBATCH -Z":                 `no option "-Z"`,
 		head + "#SBATCH --par=x":            "could be --parsable or --partition",
 		head + "#SBATCH --time":             "--time has no value",
@@ -129,7 +129,7 @@ ls
 
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(example))
-	f.Add([]byte("#!\n#SBATCH -N1k -n1024k -c9 --mem-per-cpu=9T --gres=gpu:2 -G a:1 -t9999-1 -HJ'a\\''"))
+	f.Add([]byte("#!\n#SBATCH -N1000 -n1048576 -c9 --mem-per-cpu=9T --gres=gpu:2 -G a:1 -t9999-1 -HJ'a\\''"))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		s, err := Parse(text)
 		if err != nil {
