@@ -173,7 +173,7 @@ func (s *suite) node(name string) scheduler.Node {
 }
 
 // ending waits for the history to show that the attempt ended in state.
-func (s *suite) ending(job scheduler.Job, state scheduler.State) scheduler.Job {
+func (s *suite) ending(job scheduler.Job, state scheduler.State) {
 	s.Helper()
 	var i int
 	s.eventually(fmt.Sprintf("an ending %s of job %s", state, job.ID), func() (any, bool) {
@@ -188,5 +188,4 @@ func (s *suite) ending(job scheduler.Job, state scheduler.State) scheduler.Job {
 	s.expect(e.Attempt == 0 || e.Attempt == job.Attempt, "the ending's attempt right or unknown", e)
 	s.expect(e.Partition == job.Partition && slices.Equal(e.Nodes, job.Nodes), "the attempt's partition and nodes", e)
 	s.expect(e.Started.Sub(job.Started).Abs() <= time.Second && !e.Ended.Before(e.Started), "the attempt's times", e)
-	return e
 }
