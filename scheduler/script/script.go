@@ -92,5 +92,9 @@ func clean(text []byte) ([]byte, error) {
 	if len(text) > MaxSize {
 		return nil, fmt.Errorf("the script is larger than %d MiB: move its data to a file of its own", MaxSize>>20)
 	}
-	return bytes.ReplaceAll(bytes.TrimPrefix(text, []byte("\ufeff")), []byte("\r\n"), []byte("\n")), nil
+	lineEnd := "\r\n"
+	if !bytes.Contains(text, []byte("\n")) {
+		lineEnd = "\r" // elsewhere a lone CR is the script's own text
+	}
+	return bytes.ReplaceAll(bytes.TrimPrefix(text, []byte("\ufeff")), []byte(lineEnd), []byte("\n")), nil
 }

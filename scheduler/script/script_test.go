@@ -42,7 +42,7 @@ func TestParse(t *testing.T) {
 		Reprise: []Directive{{9, "paygo", "auto"}, {9, "max-cost", "400"}, {9, "restartable", ""}},
 		Text:    []byte(example),
 	}
-	for _, text := range []string{example, "\ufeff" + strings.ReplaceAll(example, "\n", "\r\n")} {
+	for _, text := range []string{example, "\ufeff" + strings.ReplaceAll(example, "\n", "\r\n"), strings.ReplaceAll(example, "\n", "\r")} {
 		got := parse(t, text)
 		if o := got.Options[4]; o != (Directive{5, "job-name", "big run"}) {
 			t.Errorf("fifth option: %+v", o)
