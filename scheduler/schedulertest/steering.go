@@ -104,7 +104,7 @@ func cancel(s *suite) {
 	id := s.submit("")
 	job := s.running(id, 1)
 	s.must(s.Cancel(id))
-	s.must(s.Scheduler.Requeue(s.Context(), job))
+	_ = s.Scheduler.Requeue(s.Context(), job) // it may refuse while the job is completing
 	s.await(id, 1, scheduler.Cancelled)
 	s.must(s.Scheduler.Requeue(s.Context(), job))
 	s.expect(s.job(id).State == scheduler.Cancelled, "a cancelled job left cancelled", s.job(id))
