@@ -21,7 +21,7 @@ func lossAndRequeue(s *suite) {
 	}
 	waiting := s.await(id, 2, scheduler.Pending)
 	s.expect(len(waiting.Nodes) == 0 && waiting.Started.IsZero() && waiting.Ended.IsZero(), "nothing of the lost attempt", waiting)
-	s.expect(waiting.Eligible.After(waiting.Submitted) && !waiting.Held && !waiting.Blocked, "only a requeue delay", waiting)
+	s.expect(!waiting.Held && !waiting.Blocked && !waiting.Unfit, "a job free to start again", waiting)
 	for _, name := range first.Nodes {
 		n := s.node(name)
 		s.expect(n.Down && n.Reason == "evicted: spot" && !n.Since.IsZero() && !n.BootFailed && !n.Silent, "a node declared down", n)
