@@ -96,6 +96,7 @@ func TestCancelWhileBeingRequeued(t *testing.T) {
 	nodes := c.await(id, 1, scheduler.Running).Nodes
 	must(t, c.Vanish(nodes...))
 	must(t, c.Down(t.Context(), nodes[:1], "gone"))
+	c.await(id, 2, scheduler.Completing)
 	must(t, c.Cancel(id))
 	must(t, c.Down(t.Context(), nodes[1:], "gone"))
 	c.await(id, 2, scheduler.Cancelled)

@@ -38,6 +38,9 @@ type job struct {
 func (j *job) shown() scheduler.Job {
 	shown := j.Job
 	shown.Nodes = slices.Clone(j.Nodes)
+	if j.State == scheduler.Completing && j.again {
+		shown.Attempt++ // Slurm counts the requeue before the clean-up
+	}
 	return shown
 }
 
