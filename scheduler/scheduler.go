@@ -80,6 +80,10 @@ func (s State) Final() bool {
 }
 
 // Job is one job, or one array task, as the scheduler shows it. Unknown times are zero.
+//
+// While it is Completing, its times are those of the attempt being cleaned up, and
+// Nodes, CPUs and Needs may cover only the nodes that have yet to finish. Attempt
+// has already risen if the job is being requeued, and has not if it has ended.
 type Job struct {
 	ID      string // "12", or "12_3" for an array task; the scheduler may reissue it
 	Attempt int    // from 1; rises with every requeue, failed boots included
@@ -91,7 +95,9 @@ type Job struct {
 	Batch   bool // it has a script
 	Requeue bool // it may be run again
 	Needs   catalog.Needs
-	Output  string // the path of its standard output
+	Output  string // the path of its standard output, if that is known
+	// ErrorOutput is the path of its standard error, if that is another file.
+	ErrorOutput string
 
 	State     State
 	Partition string   // a waiting job may list several, with commas

@@ -1,0 +1,76 @@
+package slurm
+
+import (
+	"sync"
+	"time"
+
+	"github.com/reprise/reprise/scheduler"
+)
+
+// allocation is what Slurm forgets of an attempt when it requeues the job.
+type allocation struct {
+	attempt int
+	nodes   []string
+	// unbooted holds the start times that the job showed while it waited for
+	// nodes to boot. Slurm sets a new one when they are up.
+	unbooted map[time.Time]bool
+}
+
+// allocations keeps the last allocation seen for each job.
+type allocations struct {
+	sync.Mutex
+	byJob map[string]allocation
+}
+
+func (a *allocations) remember(jobs []queued) {
+	a.Lock()
+	defer a.Unlock()
+	if a.byJob == nil {
+		a.byJob = map[string]allocation{}
+	}
+	for _, job := range jobs {
+		last, start := a.byJob[job.ID], instant(job.row.start)
+		switch job.State {
+		case scheduler.Booting:
+			if last.unbooted == nil {
+				last.unbooted = map[time.Time]bool{}
+			}
+			last.unbooted[start] = true
+		case scheduler.Running:
+			delete(last.unbooted, start)
+		default:
+			continue
+		}
+		last.attempt, last.nodes = job.Attempt, job.Nodes
+		a.byJob[job.ID] = last
+	}
+}
+
+func (a *allocations) forgetAllBut(jobs []queued) {
+	a.Lock()
+	defer a.Unlock()
+	kept := make(map[string]allocation, len(a.byJob))
+	for _, job := range jobs {
+		if last, ok := a.byJob[job.ID]; ok {
+			kept[job.ID] = last
+		}
+	}
+	a.byJob = kept
+}
+
+// previousNodes returns those of the attempt before this one, if it was seen.
+func (a *allocations) previousNodes(job scheduler.Job) []string {
+	a.Lock()
+	defer a.Unlock()
+	if last := a.byJob[job.ID]; last.attempt == job.Attempt-1 {
+		return last.nodes
+	}
+	return nil
+}
+
+// lastSeenBooting reports whether the job's start time is one from before its nodes were up.
+func (a *allocations) lastSeenBooting(job scheduler.Job) bool {
+	a.Lock()
+	defer a.Unlock()
+	return a.byJob[job.ID].unbooted[job.Started]
+}

@@ -1,0 +1,194 @@
+package slurm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/reprise/reprise/scheduler"
+)
+
+// idsPerCall keeps an argument, and the time that one call takes, well within bounds.
+const idsPerCall = 1000
+
+// overtaken is what scontrol says of a job that has moved on since it was read.
+var overtaken = []string{unknownJob, "no longer pending", "already finished", "already completing or completed", "Job is pending execution"}
+
+// refusals is what scontrol says when a partition will not have a job.
+var refusals = []string{
+	"Requested partition configuration not available", "Requested node configuration is not available",
+	"Requested nodes not in this partition", "Required partition not available", "Node count specification invalid",
+	"More processors requested than permitted", "Requested time limit is invalid", "not permitted to use this partition",
+	"Invalid account or account/partition combination", "Invalid qos specification", "Job violates accounting/QOS policy",
+}
+
+// Requeue leaves alone a job that is completing, and so may turn out to be
+// cancelled, unless Slurm already shows that it failed.
+func (c *Cluster) Requeue(ctx context.Context, job scheduler.Job) error {
+	found, err := c.find(ctx, []string{job.ID})
+	if err != nil || len(found) == 0 || !sameAttempt(found[0].Job, job) {
+		return err
+	}
+	state := found[0].State
+	if state == scheduler.Completing && hasPrefix(found[0].row.reason, "NonZeroExitCode", "RaisedSignal") {
+		state = scheduler.Failed
+	}
+	switch state {
+	case scheduler.Pending, scheduler.Completing, scheduler.Cancelled, scheduler.Completed:
+		return nil
+	case scheduler.Running, scheduler.Booting:
+		// With this word slurmctld itself spares a job that has ended in the meantime.
+		_, err = c.run(ctx, "scontrol", "requeue", "incomplete", job.ID)
+	default:
+		_, err = c.run(ctx, "scontrol", "requeue", job.ID)
+	}
+	if saysOnly(err, overtaken...) {
+		return nil
+	}
+	return err
+}
+
+// sameAttempt also guards against an id that Slurm has reissued to another user.
+func sameAttempt(now, then scheduler.Job) bool {
+	return now.Attempt == then.Attempt && (then.Owner == "" || now.Owner == then.Owner)
+}
+
+// Place changes only the partition and the start time. A job that cannot run in
+// that partition comes back Unfit, whether Slurm moved it or refused to.
+// Jobs that Slurm has forgotten are left out.
+func (c *Cluster) Place(ctx context.Context, jobs []scheduler.Job, to scheduler.Placement) ([]scheduler.Job, error) {
+	asked := map[string]scheduler.Job{}
+	for _, job := range jobs {
+		asked[job.ID] = job
+	}
+	read := func() (all, waiting []queued, err error) {
+		all, err = c.find(ctx, ids(jobs))
+		for _, job := range all {
+			if job.State == scheduler.Pending && !job.Held && sameAttempt(job.Job, asked[job.ID]) {
+				waiting = append(waiting, job)
+			}
+		}
+		return all, waiting, err
+	}
+	all, waiting, err := read()
+	if err != nil || len(waiting) == 0 {
+		return plain(all), err
+	}
+	nodes, err := c.sinfo(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	due := !to.NotBefore.After(time.Now())
+	if wait := time.Until(c.safeStart(waiting, nodes)); due && wait > 0 {
+		if err := sleep(ctx, min(wait, 2*time.Second)); err != nil {
+			return nil, err
+		}
+		if all, waiting, err = read(); err != nil || len(waiting) == 0 {
+			return plain(all), err
+		}
+	}
+
+	// The wake job starts first, so that it has its node while the others cannot want it.
+	wake := func() {}
+	if due {
+		wake, _ = c.startWakeJob(ctx, spareNode(nodes, waiting, to))
+	}
+	refused, err := c.updateJobs(ctx, ids(plain(waiting)), to)
+	wake()
+	if err != nil {
+		return nil, err
+	}
+	all, waiting, err = read()
+	// One pass looks at only default_queue_depth jobs: go on while passes start some.
+	for left := len(jobs); err == nil && due && len(waiting) > 0 && len(waiting) < left; {
+		left = len(waiting)
+		if nodes, err = c.sinfo(ctx); err != nil {
+			break
+		}
+		wake, started := c.startWakeJob(ctx, spareNode(nodes, waiting, to))
+		if wake(); started {
+			all, waiting, err = read()
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	unfit := map[string]string{}
+	for _, job := range waiting {
+		if to.Partition != "" && job.Partition != to.Partition {
+			unfit[job.ID] = refused
+		} else if to.Partition != "" && !job.Unfit {
+			unfit[job.ID] = misfit(job, nodes)
+		}
+	}
+	placed := plain(all)
+	for i, job := range placed {
+		if why := unfit[job.ID]; why != "" {
+			placed[i].Unfit, placed[i].Reason = true, why
+		}
+	}
+	return placed, nil
+}
+
+// safeStart is when the jobs may start again. A node that saw an attempt end
+// refuses the next within the same second, and Slurm then holds the job.
+func (c *Cluster) safeStart(jobs []queued, nodes []nodeRow) time.Time {
+	out := map[string]bool{}
+	for _, node := range nodes {
+		out[node.name] = node.outOfService()
+	}
+	var safe time.Time
+	for _, job := range jobs {
+		previous := c.allocations.previousNodes(job.Job)
+		mayReturn := previous == nil || slices.ContainsFunc(previous, func(name string) bool { return !out[name] })
+		if next := job.Submitted.Add(time.Second); job.Attempt > 1 && mayReturn && next.After(safe) {
+			safe = next
+		}
+	}
+	return safe
+}
+
+// updateJobs returns Slurm's words, and no error, if the partition refused a job.
+func (c *Cluster) updateJobs(ctx context.Context, ids []string, to scheduler.Placement) (refused string, err error) {
+	changes := []string{"starttime=now"}
+	if to.NotBefore.After(time.Now()) {
+		changes[0] = fmt.Sprintf("starttime=uts%d", to.NotBefore.Add(time.Second-1).Unix())
+	}
+	if to.Partition != "" {
+		changes = append(changes, "partition="+to.Partition)
+	}
+	for batch := range slices.Chunk(ids, idsPerCall) {
+		_, err := c.run(ctx, "scontrol", append([]string{"update", "jobid=" + strings.Join(batch, ",")}, changes...)...)
+		if err != nil && !saysOnly(err, slices.Concat(overtaken, refusals)...) {
+			return "", err
+		}
+		if said, ok := errors.AsType[*commandError](err); ok {
+			if i := slices.IndexFunc(said.lines, func(line string) bool { return contains(line, refusals...) }); i >= 0 {
+				refused, _, _ = strings.Cut(said.lines[i], " for job ")
+			}
+		}
+	}
+	return refused, nil
+}
+
+func ids(jobs []scheduler.Job) []string {
+	out := make([]string, len(jobs))
+	for i, job := range jobs {
+		out[i] = job.ID
+	}
+	return out
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
