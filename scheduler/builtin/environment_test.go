@@ -23,7 +23,9 @@ scontrol show hostnames "$SLURM_JOB_NODELIST"
 [ "$PWD" = "$SLURM_SUBMIT_DIR/sub" ] && basename "$TMPDIR"
 cat
 scancel $SLURM_JOB_ID || exit 7`)
-	c.await("41_5", 1, scheduler.Failed)
+	if j := c.await("41_5", 1, scheduler.Failed); j.ErrorOutput != filepath.Join(c.dir, "sub", "err") {
+		t.Errorf("its error file is %q", j.ErrorOutput)
+	}
 	c.expectFile("sub/melt-0041_5-spot-1-%.out", "41 5 unset kept drill two words\nspot spot-1 7 2 3,2(x2) 8(x3)\nspot-1\nspot-2\nspot-3\nspot-1\n")
 	if said := c.read("sub/err"); !strings.HasPrefix(said, "scancel: not available in a drill") || c.ExitStatus(id) != 7 {
 		t.Errorf("exit status %d after %q", c.ExitStatus(id), said)

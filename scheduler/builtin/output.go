@@ -19,14 +19,18 @@ import (
 
 var placeholder = regexp.MustCompile(`%\d*[%AaJjNnstux]`)
 
-// paths names the job's output and error files. Until it has nodes, %N stays as it is.
-func (j *job) paths() (output, errs string) {
+// nameOutput sets and returns the job's output and error files. Until it has nodes, %N stays as it is.
+func (j *job) nameOutput() (output, errs string) {
 	pattern := "slurm-%j.out"
 	if j.script.Array != "" {
 		pattern = "slurm-%A_%a.out"
 	}
 	pattern = cmp.Or(j.script.Output, pattern)
-	return j.expand(pattern), j.expand(cmp.Or(j.script.Error, pattern))
+	output, errs = j.expand(pattern), j.expand(cmp.Or(j.script.Error, pattern))
+	if j.Output, j.ErrorOutput = output, errs; errs == output {
+		j.ErrorOutput = ""
+	}
+	return output, errs
 }
 
 // expand follows "filename pattern" in sbatch's manual.
@@ -69,8 +73,7 @@ func (j *job) expand(pattern string) string {
 // prepareOutput empties the job's files once, at submission, so that every attempt
 // can append. It refuses a job whose output Slurm would lose without a word.
 func (j *job) prepareOutput() error {
-	output, errs := j.paths()
-	j.Output = output
+	output, errs := j.nameOutput()
 	paths := slices.DeleteFunc([]string{output, errs}, awaitsNode)
 	for _, path := range paths {
 		file, err := openOutput(path)

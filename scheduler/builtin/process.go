@@ -20,8 +20,7 @@ type process struct {
 }
 
 func (c *Cluster) launch(j *job) *process {
-	output, errs := j.paths()
-	j.Output = output
+	output, errs := j.nameOutput()
 	tmpdir := filepath.Join(c.scratch, j.Nodes[0])
 	o := orders{
 		Args: append([]string{c.scriptPath(j)}, j.args...), Env: c.environment(j, tmpdir),
