@@ -8,6 +8,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/reprise/reprise/internal/need"
 )
@@ -54,7 +55,7 @@ func (c *Cluster) daemon(cmd *exec.Cmd, network, address string) {
 	log, err := os.Create(filepath.Join(c.Data, cmd.Args[0]+".out"))
 	c.must(err)
 	defer log.Close()
-	cmd.Stderr = log
+	cmd.Stderr, cmd.SysProcAttr = log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	c.must(cmd.Start())
 	exited := make(chan struct{})
 	go func() {

@@ -45,7 +45,7 @@ func Usual() []Partition {
 // As on stock Slurm, a job without --mem takes all of a node's memory.
 type Options struct {
 	Partitions []Partition // Usual, if empty; the first is the default
-	Conf       []string    // more lines for slurm.conf, which override earlier ones
+	Conf       []string    // more lines for slurm.conf, which override earlier ones (AuthInfo keeps its socket)
 	Hook       bool        // install the job-completion hook
 	Accounting bool        // run slurmdbd and MariaDB
 }
@@ -96,7 +96,21 @@ func Start(t testing.TB, options Options) *Cluster {
 		args = append(args, "--no-hook")
 	}
 	c.Run(args...)
+	c.stopIfAbandoned()
 	return c
+}
+
+// stopIfAbandoned covers a test that times out or is killed, and so runs no clean-up.
+func (c *Cluster) stopIfAbandoned() {
+	watchdog := c.Command("", "sh", "-c", `read -r _ || { "$0" down && rm -rf "$REPRISE_DATA"; }`, script)
+	watchdog.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	leash, err := watchdog.StdinPipe()
+	c.must(err)
+	c.must(watchdog.Start())
+	c.t.Cleanup(func() {
+		_, _ = leash.Write([]byte("\n"))
+		_ = watchdog.Wait()
+	})
 }
 
 func (c *Cluster) layout(options Options) []string {
