@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -81,7 +82,10 @@ func (s *Site) addStandardPartitions() {
 	for _, size := range s.sizes {
 		for _, tier := range tiers {
 			p := Partition{Name: string(tier) + "-" + size.Name, Tier: tier, Size: size}
-			if _, taken := s.findPartition(p.Name); !taken && len(s.prices[p.offer()]) > 0 {
+			taken := slices.ContainsFunc(s.partitions, func(other Partition) bool {
+				return other.Name == p.Name || other.offer() == p.offer()
+			})
+			if !taken && len(s.prices[p.offer()]) > 0 {
 				s.partitions = append(s.partitions, p)
 			}
 		}

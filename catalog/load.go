@@ -13,7 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-const maxSiteFile = 4 << 20
+const maxSiteFile = 1 << 20
 
 var currencyCode = regexp.MustCompile(`^[A-Za-z]{3}$`)
 

@@ -12,16 +12,20 @@ import (
 )
 
 // Names are searched in turn, so their number is bounded.
-const maxNames = 1000
+const (
+	maxSizes      = 250
+	maxPartitions = 1000
+	maxFallbacks  = 20
+)
 
 var plainName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.+-]{0,63}$`)
 
-func checkName(key *yaml.Node, count int) error {
+func checkName(key *yaml.Node, count, limit int) error {
 	if !plainName.MatchString(key.Value) {
 		return errorAt(key, "%.70q is not a name: use up to 64 letters, digits and _ . + -", key.Value)
 	}
-	if count >= maxNames {
-		return errorAt(key, "there are over %d of these: list only those in use", maxNames)
+	if count >= limit {
+		return errorAt(key, "there are over %d of these: list only those in use", limit)
 	}
 	return nil
 }
@@ -75,7 +79,7 @@ func (s *Site) sizeIndex(name string) int {
 }
 
 func (s *Site) readSize(key, value *yaml.Node) error {
-	if err := checkName(key, len(s.sizes)); err != nil {
+	if err := checkName(key, len(s.sizes), maxSizes); err != nil {
 		return err
 	}
 	i := s.sizeIndex(key.Value)
@@ -103,6 +107,9 @@ func (s *Site) readSize(key, value *yaml.Node) error {
 	if err != nil {
 		return err
 	}
+	if len(size.Fallback) > maxFallbacks {
+		return errorAt(key, "%s has over %d fallbacks: keep the best", key.Value, maxFallbacks)
+	}
 	if size.VCPUs == 0 || size.MemoryMiB == 0 {
 		return errorAt(key, "%s is a new size: give its vcpus and memory_gib", key.Value)
 	}
@@ -116,7 +123,7 @@ func (s *Site) readSize(key, value *yaml.Node) error {
 
 func (s *Site) readPartitions(n *yaml.Node) error {
 	return entries(func(key, value *yaml.Node) error {
-		if err := checkName(key, len(s.partitions)); err != nil {
+		if err := checkName(key, len(s.partitions), maxPartitions); err != nil {
 			return err
 		}
 		p := Partition{Name: key.Value}

@@ -2,7 +2,7 @@ package catalog
 
 import (
 	"fmt"
-	"strings"
+	"regexp"
 
 	"github.com/shopspring/decimal"
 )
@@ -19,15 +19,17 @@ const (
 	maxMoney    = 1_000_000_000_000
 )
 
+// plainDecimal has no exponent, which would let a few bytes ask for an enormous number.
+var plainDecimal = regexp.MustCompile(`^[+-]?(\d+\.?\d*|\.\d+)$`)
+
 // ParseMoney reads a plain decimal with at most six places.
 func ParseMoney(text string) (Money, error) {
-	// An exponent would let a few bytes ask for an enormous number.
-	if len(text) > 32 || strings.ContainsAny(text, "eE") {
+	if len(text) > 32 || !plainDecimal.MatchString(text) {
 		return 0, fmt.Errorf("%.40q is not an amount: write a plain decimal such as 12.50", text)
 	}
 	amount, err := decimal.NewFromString(text)
 	if err != nil {
-		return 0, fmt.Errorf("%q is not an amount: write a plain decimal such as 12.50", text)
+		return 0, err
 	}
 	millionths := amount.Shift(moneyPlaces)
 	if !millionths.IsInteger() || amount.Abs().GreaterThan(decimal.NewFromInt(maxMoney)) {

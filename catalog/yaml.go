@@ -66,20 +66,24 @@ func entries(each func(key, value *yaml.Node) error) reader {
 
 // section reads a mapping with fixed keys, in any letter case and with - or _.
 func section(known fields) reader {
-	seen := map[string]int{}
-	return entries(func(key, value *yaml.Node) error {
-		name := strings.ReplaceAll(strings.ToLower(key.Value), "-", "_")
-		read, ok := known[name]
-		if !ok {
-			names := slices.Sorted(maps.Keys(known))
-			return errorAt(key, "unknown key %.60q: did you mean %s? The keys here are %s", key.Value, nearest(name, names), strings.Join(names, ", "))
-		}
-		if line, twice := seen[name]; twice {
-			return errorAt(key, "%q is also on line %d: keep one", name, line)
-		}
-		seen[name] = key.Line
-		return readValue(name, value, read)
-	})
+	return func(n *yaml.Node) error {
+		seen := map[string]int{}
+		return entries(func(key, value *yaml.Node) error {
+			name := strings.ReplaceAll(strings.ToLower(key.Value), "-", "_")
+			read, ok := known[name]
+			if !ok && value.Tag == "!!null" && n.Style == yaml.FlowStyle {
+				return errorAt(key, "%.60q stands alone after a comma: write decimals with a point, and lists in [ ]", key.Value)
+			} else if !ok {
+				names := slices.Sorted(maps.Keys(known))
+				return errorAt(key, "unknown key %.60q: did you mean %s? The keys here are %s", key.Value, nearest(name, names), strings.Join(names, ", "))
+			}
+			if line, twice := seen[name]; twice {
+				return errorAt(key, "%q is also on line %d: keep one", name, line)
+			}
+			seen[name] = key.Line
+			return readValue(name, value, read)
+		})(n)
+	}
 }
 
 // later keeps a node, to be read once those it depends on have been.
