@@ -18,7 +18,7 @@ var (
 )
 
 func TestWhoPays(t *testing.T) {
-	const nearlyAnHour = time.Hour - 500*time.Millisecond
+	const justUnder = time.Hour - 500*time.Millisecond
 	for _, c := range []struct {
 		outcome Outcome
 		ran     time.Duration
@@ -32,9 +32,9 @@ func TestWhoPays(t *testing.T) {
 		{Evicted, 0, Charge{Institution, 0, RuleLostEarly, 0, ""}},
 		{Evicted, time.Millisecond, Charge{Institution, 1000, RuleLostEarly, 1, ""}},
 		{Evicted, time.Hour - time.Second, Charge{Institution, 3_599_000, RuleLostEarly, 3599, ""}},
-		{Evicted, nearlyAnHour, Charge{Institution, 3_600_000, RuleLostEarly, 3600, ""}},
+		{Evicted, justUnder, Charge{Institution, 3_600_000, RuleLostEarly, 3600, ""}},
 		{Evicted, time.Hour, Charge{Project, 3_600_000, RuleLostLate, 3600, ""}},
-		{NodeFail, nearlyAnHour, Charge{Institution, 3_600_000, RuleLostEarly, 3600, ""}},
+		{NodeFail, justUnder, Charge{Institution, 3_600_000, RuleLostEarly, 3600, ""}},
 		{NodeFail, 2 * time.Hour, Charge{Project, 7_200_000, RuleLostLate, 7200, ""}},
 	} {
 		// The clocks go forward during the attempt.

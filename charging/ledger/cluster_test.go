@@ -52,13 +52,18 @@ func cluster(t *testing.T) (clients []jetstream.JetStream) {
 
 func TestRivalWritersOnThreeReplicasPostOnce(t *testing.T) {
 	const jobs = 300
+	replicated := streamConfig()
+	replicated.Replicas = 3
 	var ledgers []*Ledger
 	for _, js := range cluster(t) {
 		untilElected := retry.WithMaxRetries(200, retry.NewConstant(50*time.Millisecond))
 		l, err := retry.DoValue(t.Context(), untilElected, func(ctx context.Context) (*Ledger, error) {
 			ctx, cancel := context.WithTimeout(ctx, time.Second)
 			defer cancel()
-			l, err := OpenReplicated(ctx, js, 3)
+			if _, err := js.CreateStream(ctx, replicated); err != nil {
+				return nil, retry.RetryableError(err)
+			}
+			l, err := Open(ctx, js)
 			return l, retry.RetryableError(err)
 		})
 		if err != nil {

@@ -35,26 +35,24 @@ type Ledger struct {
 	inFlight chan struct{}
 }
 
-// Open creates the ledger's stream if there is none. An existing stream is never
-// changed, and is refused if it could drop entries.
-func Open(ctx context.Context, js jetstream.JetStream) (*Ledger, error) {
-	return OpenReplicated(ctx, js, 1)
+func streamConfig() jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Name:        streamName,
+		Description: "Reprise's ledger",
+		Subjects:    []string{subjectPrefix + ">"},
+		Storage:     jetstream.FileStorage,
+		Discard:     jetstream.DiscardNew,
+		DenyDelete:  true,
+		DenyPurge:   true,
+	}
 }
 
-// OpenReplicated is Open with the number of copies that a new stream keeps.
-func OpenReplicated(ctx context.Context, js jetstream.JetStream, replicas int) (*Ledger, error) {
+// Open creates the ledger's stream if there is none. An existing stream keeps the
+// settings its operator gave it, such as replicas, but is refused if it could drop entries.
+func Open(ctx context.Context, js jetstream.JetStream) (*Ledger, error) {
 	stream, err := js.Stream(ctx, streamName)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		stream, err = js.CreateStream(ctx, jetstream.StreamConfig{
-			Name:        streamName,
-			Description: "Reprise's ledger",
-			Subjects:    []string{subjectPrefix + ">"},
-			Storage:     jetstream.FileStorage,
-			Replicas:    replicas,
-			Discard:     jetstream.DiscardNew,
-			DenyDelete:  true,
-			DenyPurge:   true,
-		})
+		stream, err = js.CreateStream(ctx, streamConfig())
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open the ledger: %w", err)

@@ -80,7 +80,7 @@ func eviction(job string, attempt, minutes int, revision uint64) Settlement {
 	}
 	return Settlement{
 		Job: job, JobID: "42", Attempt: attempt, Owner: "user1", Project: "chem", Currency: "USD",
-		Usage: usage, Charge: charging.Assess(catalog.Default().Charging, usage), Revision: revision,
+		Usage: usage, Charge: charging.Assess(catalog.Charging{FreeUnder: catalog.Duration(time.Hour)}, usage), Revision: revision,
 	}
 }
 
