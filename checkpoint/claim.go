@@ -1,0 +1,119 @@
+package checkpoint
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/reprise/reprise/checkpoint/store"
+)
+
+// Owner says who writes to a series. The zero Owner is someone outside any job.
+type Owner struct {
+	// Job is the scheduler's id, which a later submission may be given again.
+	Job string `json:"job,omitempty"`
+	// Submission tells apart jobs with one id, where it is known.
+	Submission string `json:"submission,omitempty"`
+	Attempt    int    `json:"attempt,omitempty"`
+	// Began is when the attempt started.
+	Began time.Time `json:"began,omitzero"`
+	// Private marks a name that belongs to one submission: others' checkpoints under it
+	// are hidden, and the series expires once it has lain idle.
+	Private bool `json:"private,omitempty"`
+}
+
+// Claim is a writer's record of taking over a series.
+type Claim struct {
+	Owner
+	At time.Time `json:"at"`
+	// Since is the first epoch whose checkpoints count; those before are another submission's.
+	Since int    `json:"since,omitempty"`
+	Nonce string `json:"nonce"`
+	// Finished is set once the writer's program has succeeded.
+	Finished bool `json:"-"`
+}
+
+// MadeBy says whether the claim comes from the owner's own attempt.
+func (c Claim) MadeBy(o Owner) bool {
+	return c.Job == o.Job && c.Attempt == o.Attempt && c.SameSubmission(o)
+}
+
+// SameSubmission says whether the claim comes from any attempt of the owner's job.
+func (c Claim) SameSubmission(o Owner) bool {
+	if c.Submission != "" && o.Submission != "" {
+		return c.Submission == o.Submission
+	}
+	// Attempts only count up, so one that is not lower, yet came before this one began, is a stranger's.
+	return c.Job == o.Job && (c.Attempt < o.Attempt || !c.At.Before(o.Began))
+}
+
+// LastClaim returns the newest claim on the series; it is zero if there is none that can be read.
+func (s Series) LastClaim(ctx context.Context) (Claim, error) {
+	l, err := s.list(ctx)
+	if err != nil {
+		return Claim{}, err
+	}
+	return s.lastClaim(ctx, l)
+}
+
+func (s Series) lastClaim(ctx context.Context, l listing) (Claim, error) {
+	for _, o := range l.of(kindClaim) {
+		c := Claim{Finished: l.has(o.id, kindFinished)}
+		if data, err := s.fetch(ctx, o); err == nil && json.Unmarshal(data, &c) == nil {
+			return c, nil
+		} else if err != nil && !errors.Is(err, ErrDamaged) {
+			return Claim{}, err
+		}
+	}
+	return Claim{}, nil
+}
+
+// Claim makes the owner the series' one writer. From then on earlier writers get ErrFenced,
+// and so does a claim by an earlier attempt of the same job.
+func (s Series) Claim(ctx context.Context, owner Owner) (*Writer, error) {
+	for {
+		l, err := s.list(ctx)
+		if err != nil {
+			return nil, err
+		}
+		last, err := s.lastClaim(ctx, l)
+		if err != nil {
+			return nil, err
+		}
+		id := ID{Epoch: l.epoch() + 1}
+		claim := Claim{Owner: owner, At: time.Now(), Since: last.Since, Nonce: rand.Text()[:8]}
+		switch same := last.Job != "" && owner.Job != "" && last.SameSubmission(owner); {
+		case same && last.Attempt > owner.Attempt:
+			return nil, ErrFenced
+		case same && owner.Submission == "":
+			claim.Submission = last.Submission
+		case !same && owner.Private && (last.Job != "" || owner.Attempt == 1):
+			claim.Since = id.Epoch
+		}
+		record, err := json.Marshal(claim)
+		if err != nil {
+			return nil, err
+		}
+		if err := s.Store.Create(ctx, s.prefix()+leaf(id, kindClaim), seal(record)); err == nil {
+			return &Writer{Series: s, Keep: DefaultKeep, Compress: s.Store.Remote(), claim: claim, last: id}, nil
+		} else if !errors.Is(err, store.ErrExists) {
+			return nil, err
+		}
+	}
+}
+
+// Finish records that the program succeeded, after which its checkpoints may expire sooner.
+func (w *Writer) Finish(ctx context.Context) error {
+	return w.mark(ctx, leaf(ID{Epoch: w.last.Epoch}, kindFinished))
+}
+
+// listUnfenced lists the series, unless a later writer has claimed it.
+func (w *Writer) listUnfenced(ctx context.Context) (listing, error) {
+	l, err := w.list(ctx)
+	if err == nil && l.epoch() > w.last.Epoch {
+		return nil, ErrFenced
+	}
+	return l, err
+}

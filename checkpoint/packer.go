@@ -1,0 +1,133 @@
+package checkpoint
+
+import (
+	"bytes"
+	"context"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"github.com/zeebo/xxh3"
+	"golang.org/x/sys/unix"
+
+	"github.com/reprise/reprise/checkpoint/internal/disk"
+)
+
+var zeros [blockSize]byte
+
+// upload stores the blocks of one save, each once.
+type upload struct {
+	Series
+	id       ID
+	compress bool
+	packers  []packer
+
+	mutex sync.Mutex
+	known map[xxh3.Uint128]location
+
+	packs, sent, done atomic.Int64
+	total             int64
+}
+
+// packer fills one pack at a time, for one worker.
+type packer struct {
+	pack   *pack
+	buffer []byte
+	coder
+}
+
+// add stores a block, which fill reads straight into the pack. A block of zeros gets no pack: it is a hole.
+func (u *upload) add(ctx context.Context, worker int, b *block, fill func([]byte) error) error {
+	p := &u.packers[worker]
+	if p.buffer == nil {
+		p.buffer = disk.Buffer(int(min(packSize, max(u.total, blockSize))))[:0]
+	}
+	if len(p.buffer)+int(b.length) > cap(p.buffer) {
+		if err := u.flush(ctx, worker); err != nil {
+			return err
+		}
+	}
+	at := len(p.buffer)
+	data := p.buffer[at : at+int(b.length)]
+	if err := fill(data); err != nil {
+		return err
+	}
+	if u.Progress != nil {
+		u.Progress(u.done.Add(int64(b.length)), u.total)
+	}
+	if bytes.Equal(data, zeros[:len(data)]) {
+		return nil
+	}
+	b.hash = xxh3.Hash128(data)
+	u.mutex.Lock()
+	b.location = u.known[b.hash]
+	u.mutex.Unlock()
+	if b.pack != nil {
+		return nil
+	}
+	if p.pack == nil {
+		p.pack = &pack{Key: leaf(u.id, kindPack, strconv.FormatInt(u.packs.Add(1), 10))}
+	}
+	b.location = location{pack: p.pack, at: int32(at), stored: b.length}
+	if u.compress {
+		if encoded, how := p.encode(data); how != raw {
+			b.stored, b.codec = int32(copy(data, encoded)), how
+		}
+	}
+	p.buffer = p.buffer[:at+int(b.stored)]
+	u.mutex.Lock()
+	u.known[b.hash] = b.location
+	u.mutex.Unlock()
+	return nil
+}
+
+func (u *upload) flush(ctx context.Context, worker int) error {
+	p := &u.packers[worker]
+	if p.pack == nil {
+		return nil
+	}
+	full, data := p.pack, p.buffer
+	full.Size, p.pack, p.buffer = int64(len(data)), nil, data[:0]
+	u.sent.Add(full.Size)
+	return u.Store.Create(ctx, u.prefix()+full.Key, data)
+}
+
+// layOut cuts a file into blocks on a fixed grid, leaving out its holes.
+func layOut(file disk.File, f *found) []block {
+	var blocks []block
+	for at, end := int64(0), f.size; at < f.size; at = end {
+		if f.sparse {
+			start, err := unix.Seek(file.FD, at, unix.SEEK_DATA)
+			if err == unix.ENXIO {
+				break
+			}
+			if end = f.size; err == nil {
+				at = start
+				if hole, err := unix.Seek(file.FD, at, unix.SEEK_HOLE); err == nil && hole > at {
+					end = min(hole, f.size)
+				}
+			}
+		}
+		for at < end {
+			next := min(end, at/blockSize*blockSize+blockSize)
+			blocks, at = append(blocks, block{offset: at, length: int32(next - at)}), next
+		}
+	}
+	return blocks
+}
+
+// addBlocks stores some blocks of a held file.
+func (u *upload) addBlocks(ctx context.Context, worker int, h held, blocks []block) error {
+	for i := range blocks {
+		if err := u.add(ctx, worker, &blocks[i], func(data []byte) error {
+			if h.content != nil {
+				copy(data, h.content[blocks[i].offset:])
+				return nil
+			}
+			return shrank(h.file.ReadAt(data, blocks[i].offset), h.path)
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,145 @@
+package checkpoint
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Restored is the result of a restore.
+type Restored struct {
+	Info
+	// Skipped has the newer checkpoints that were passed over.
+	Skipped []Info `json:"skipped,omitempty"`
+	// Aside is the folder that now holds what was in the way, if anything was.
+	Aside string `json:"aside,omitempty"`
+}
+
+// Restore puts the newest checkpoint that verifies in full into a folder; given an id, that one only.
+// It fails with ErrNone if there is no checkpoint, and with ErrDamaged if none is whole.
+// Until all is verified the folder is left as it is, and what is then in the way is set aside.
+func (s Series) Restore(ctx context.Context, dir string, id ID) (Restored, error) {
+	l, err := s.list(ctx)
+	if err != nil {
+		return Restored{}, err
+	}
+	claim, err := s.lastClaim(ctx, l)
+	if err != nil {
+		return Restored{}, err
+	}
+	candidates := l.of(kindManifest).where(func(o object) bool { return o.id == id || id == ID{} && o.id.Epoch >= claim.Since })
+	if id != (ID{}) {
+		l = l.where(func(o object) bool { return o.kind != kindRejected })
+	}
+	return s.restoreFirst(ctx, l, candidates, func(o object) (*manifest, string, error) {
+		defer s.pin(ctx, o.id)()
+		return s.restore(ctx, l, o, dir)
+	})
+}
+
+// Restore is Series.Restore for the one writer, whose next save then builds on what was restored.
+func (w *Writer) Restore(ctx context.Context, dir string) (Restored, error) {
+	l, err := w.listUnfenced(ctx)
+	if err != nil {
+		return Restored{}, err
+	}
+	return w.restoreFirst(ctx, l, w.own(l), func(o object) (*manifest, string, error) {
+		m, aside, err := w.restore(ctx, l, o, dir)
+		if err == nil {
+			w.parent = m
+		}
+		return m, aside, err
+	})
+}
+
+// own returns the manifests that count for this writer.
+func (w *Writer) own(l listing) listing {
+	return l.of(kindManifest).where(func(o object) bool { return o.id.Epoch >= w.claim.Since })
+}
+
+func (s Series) restoreFirst(ctx context.Context, l, candidates listing, restore func(object) (*manifest, string, error)) (Restored, error) {
+	var result Restored
+	var problems []string
+	for _, o := range candidates {
+		skipped := Info{Name: s.Name, Part: s.Part, ID: o.id, Problem: l.problem(o.id)}
+		if !l.has(o.id, kindRejected) {
+			m, aside, err := restore(o)
+			if !errors.Is(err, ErrDamaged) {
+				if err == nil && l.has(o.id, kindDamaged) { // someone has mended it
+					err = s.Store.Delete(ctx, s.prefix()+leaf(o.id, kindDamaged))
+				}
+				result.Info, result.Aside = m.Info, aside
+				return result, err
+			}
+			skipped.Problem = err.Error()
+			s.markDamaged(ctx, o.id)
+		}
+		result.Skipped, problems = append(result.Skipped, skipped), append(problems, fmt.Sprintf("%s (%s)", o.id, skipped.Problem))
+	}
+	if len(problems) == 0 {
+		return result, fmt.Errorf("%w named %q in %s", ErrNone, s.Name, s.Store)
+	}
+	return result, fmt.Errorf("every checkpoint named %q is %w: %s; to start afresh, use another name", s.Name, ErrDamaged, strings.Join(problems, ", "))
+}
+
+func (s Series) restore(ctx context.Context, l listing, o object, dir string) (m *manifest, aside string, err error) {
+	if m, err = s.readManifest(ctx, l, o); err != nil {
+		return m, "", err
+	}
+	stage, err := s.stage(ctx, m, dir)
+	if err != nil {
+		return m, "", err
+	}
+	defer stage.discard()
+	aside, err = stage.place()
+	return m, aside, err
+}
+
+// markDamaged keeps saves from building on a checkpoint, and pruning from counting on it.
+func (s Series) markDamaged(ctx context.Context, id ID) {
+	_ = s.mark(ctx, leaf(id, kindDamaged)) // a reader may have no right to write
+}
+
+// pin keeps a checkpoint from being pruned until it is released.
+func (s Series) pin(ctx context.Context, id ID) (release func()) {
+	pin := leaf(id, kindPin, rand.Text()[:8])
+	if s.mark(ctx, pin) != nil { // a reader may have no right to write
+		return func() {}
+	}
+	return func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+		defer cancel()
+		_ = s.Store.Delete(ctx, s.prefix()+pin) // or else it expires
+	}
+}
+
+// Verify reads every checkpoint in full, and describes each with its problem, if it has one.
+func (s Series) Verify(ctx context.Context) ([]Info, error) {
+	l, err := s.list(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var infos []Info
+	for _, o := range l.of(kindManifest) {
+		release := s.pin(ctx, o.id)
+		m, err := s.readManifest(ctx, l, o)
+		if err == nil {
+			err = s.fetchBlocks(ctx, m.entries, func(*entry, int64, []byte) error { return nil })
+		}
+		release()
+		if errors.Is(err, ErrDamaged) {
+			if now, err := s.list(ctx); err == nil && !now.has(o.id, kindManifest) {
+				continue // pruned since it was listed
+			}
+			m.Problem = err.Error()
+			s.markDamaged(ctx, o.id)
+		} else if err != nil {
+			return nil, err
+		}
+		infos = append(infos, m.Info)
+	}
+	return infos, nil
+}

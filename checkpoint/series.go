@@ -1,0 +1,243 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/reprise/reprise/checkpoint/store"
+)
+
+// Series is the checkpoints under one name in a store.
+type Series struct {
+	Store store.Store
+	Name  string
+	// Part is set when several nodes each save a share.
+	Part     Part
+	Progress Progress
+}
+
+// Part is share number Index, counted from 1, of Count.
+type Part struct {
+	Index int `json:"index"`
+	Count int `json:"count"`
+}
+
+// kind is the last element of an object's key.
+type kind string
+
+const (
+	kindClaim    kind = "claim"
+	kindFinished kind = "finished"
+	kindPack     kind = "pack"
+	kindManifest kind = "manifest"
+	kindDamaged  kind = "damaged"
+	kindRejected kind = "rejected"
+	kindPin      kind = "pin"
+	kindVote     kind = "vote"
+	kindDraft    kind = "tmp"
+)
+
+// object is a stored object with its key taken apart.
+type object struct {
+	store.Object
+	name string
+	part Part
+	id   ID
+	kind kind
+}
+
+var keyForm = regexp.MustCompile(`^([^/]+)/(?:(\d{1,6})of(\d{1,6})/)?(\d{6,9})-(\d{6,9})\.(?:[^/]*\.)?([a-z]+)$`)
+
+func parseKey(stored store.Object) (object, bool) {
+	match := keyForm.FindStringSubmatch(stored.Key)
+	if match == nil {
+		return object{}, false
+	}
+	number := func(i int) int { n, _ := strconv.Atoi(match[i]); return n } // an absent part is zero
+	name, err := url.QueryUnescape(match[1])
+	return object{stored, name, Part{number(2), number(3)}, ID{number(4), number(5)}, kind(match[6])}, err == nil
+}
+
+// CheckName refuses a name that no store can hold.
+func CheckName(name string) error {
+	if strings.Trim(name, ".") == "" || len(url.QueryEscape(name)) > 255 {
+		return fmt.Errorf("%.40q cannot name a checkpoint: use 1 to 255 letters, digits, dots or dashes", name)
+	}
+	return nil
+}
+
+func (s Series) prefix() string {
+	if s.Part == (Part{}) {
+		return url.QueryEscape(s.Name) + "/"
+	}
+	return fmt.Sprintf("%s/%dof%d/", url.QueryEscape(s.Name), s.Part.Index, s.Part.Count)
+}
+
+// leaf is an object's key within its series. Details tell apart objects of one id and kind.
+func leaf(id ID, k kind, details ...string) string {
+	return fmt.Sprintf("%06d-%06d.%s", id.Epoch, id.Sequence, strings.Join(append(details, string(k)), "."))
+}
+
+// listing is a series' objects at one moment, newest first.
+type listing []object
+
+func list(ctx context.Context, from store.Store, prefix string) (listing, error) {
+	stored, err := from.List(ctx, prefix)
+	var l listing
+	for _, candidate := range stored {
+		if o, ok := parseKey(candidate); ok {
+			l = append(l, o)
+		}
+	}
+	slices.SortStableFunc(l, func(a, b object) int { return b.id.compare(a.id) })
+	return l, err
+}
+
+func (s Series) list(ctx context.Context) (listing, error) {
+	if err := CheckName(s.Name); err != nil {
+		return nil, err
+	}
+	l, err := list(ctx, s.Store, s.prefix())
+	return l.where(func(o object) bool { return o.part == s.Part }), err
+}
+
+func (l listing) where(wanted func(object) bool) (kept listing) {
+	for _, o := range l {
+		if wanted(o) {
+			kept = append(kept, o)
+		}
+	}
+	return kept
+}
+
+func (l listing) of(k kind) listing { return l.where(func(o object) bool { return o.kind == k }) }
+
+func (l listing) has(id ID, k kind) bool {
+	return slices.ContainsFunc(l, func(o object) bool { return o.id == id && o.kind == k })
+}
+
+// epoch is that of the newest writer.
+func (l listing) epoch() int {
+	if len(l) == 0 {
+		return 0
+	}
+	return l[0].id.Epoch
+}
+
+// problem says why a checkpoint has been marked as no good, if it has.
+func (l listing) problem(id ID) string {
+	switch {
+	case l.has(id, kindDamaged):
+		return "found damaged"
+	case l.has(id, kindRejected):
+		return "the program kept dying after it was restored"
+	}
+	return ""
+}
+
+// lacks returns the first of the packs that is absent or of the wrong size.
+func (s Series) lacks(l listing, packs []*pack) error {
+	sizes := map[string]int64{}
+	for _, o := range l {
+		sizes[o.Key] = o.Size
+	}
+	for _, p := range packs {
+		if sizes[s.prefix()+p.Key] != p.Size {
+			return fmt.Errorf("%w: %s is missing or of the wrong size", ErrDamaged, p.Key)
+		}
+	}
+	return nil
+}
+
+// mark stores an object that says all it has to say by its key.
+func (s Series) mark(ctx context.Context, leaf string) error {
+	if err := s.Store.Create(ctx, s.prefix()+leaf, seal(nil)); !errors.Is(err, store.ErrExists) {
+		return err
+	}
+	return nil
+}
+
+// fetch reads and unseals a whole object.
+func (s Series) fetch(ctx context.Context, o object) ([]byte, error) {
+	if o.Size == 0 || o.Size > maxManifest {
+		return nil, fmt.Errorf("%w: its %s has an impossible size", ErrDamaged, o.kind)
+	}
+	data := make([]byte, o.Size)
+	if err := s.Store.Read(ctx, o.Key, 0, data); errors.Is(err, store.ErrNotFound) {
+		return nil, fmt.Errorf("%w: its %s has gone", ErrDamaged, o.kind)
+	} else if err != nil {
+		return nil, err
+	}
+	return unseal(data)
+}
+
+// Find returns every series in the store whose name starts with prefix.
+func Find(ctx context.Context, in store.Store, prefix string) ([]Series, error) {
+	l, err := list(ctx, in, url.QueryEscape(prefix))
+	slices.SortFunc(l, func(a, b object) int { return strings.Compare(a.Key, b.Key) })
+	var found []Series
+	for _, o := range slices.CompactFunc(l, func(a, b object) bool { return a.name == b.name && a.part == b.part }) {
+		found = append(found, Series{Store: in, Name: o.name, Part: o.part})
+	}
+	return found, err
+}
+
+// List describes the series' checkpoints, newest first, without reading their data.
+func (s Series) List(ctx context.Context) ([]Info, error) {
+	l, err := s.list(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var infos []Info
+	for _, o := range l.of(kindManifest) {
+		m, err := s.readHeader(ctx, l, o)
+		m.Problem = l.problem(o.id)
+		if errors.Is(err, ErrDamaged) {
+			m.Problem = err.Error()
+		} else if err != nil {
+			return nil, err
+		}
+		infos = append(infos, m.Info)
+	}
+	return infos, nil
+}
+
+// readHeader reads a manifest up to its entries, and checks that its packs are listed.
+// Even with an error, the result names the checkpoint.
+func (s Series) readHeader(ctx context.Context, l listing, o object) (*manifest, error) {
+	m := new(manifest)
+	data, err := s.fetch(ctx, o)
+	if err == nil {
+		err = m.decodeHeader(data)
+	}
+	if err == nil {
+		err = s.lacks(l, m.Packs)
+	}
+	m.Name, m.Part, m.ID = s.Name, s.Part, o.id
+	return m, err
+}
+
+func (s Series) readManifest(ctx context.Context, l listing, o object) (*manifest, error) {
+	m, err := s.readHeader(ctx, l, o)
+	if err == nil {
+		err = m.decodeEntries()
+	}
+	return m, err
+}
+
+// touched is when the series last changed.
+func (l listing) touched() (last time.Time) {
+	for _, o := range l {
+		if o.Modified.After(last) {
+			last = o.Modified
+		}
+	}
+	return last
+}

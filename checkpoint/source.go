@@ -1,0 +1,211 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// ownPrefix starts the names of what Reprise itself keeps in a job's folder. They are never saved.
+const ownPrefix = ".reprise-"
+
+// Source is a set of files to save.
+type Source struct {
+	Dir string
+	// Patterns are globs relative to Dir, in which ** spans folders. A folder that matches
+	// brings all that is in it. With no patterns, the set is all of Dir.
+	Patterns []string
+	// AppendOnly matches more files, which only grow and may stay open.
+	AppendOnly []string
+	// Ready names a file that the program writes last: a set counts only if nothing in it is newer.
+	Ready string
+	// Quiet is how long the files must have been left alone, for writers on other hosts.
+	Quiet time.Duration
+	// Wait is how long to keep trying while the files are not at rest.
+	Wait time.Duration
+	// Validate, if set, must approve the files, which must not change meanwhile.
+	Validate func(context.Context) error
+	// Vouch, if set, has the last word on a set that was seen at rest.
+	Vouch func(Sighting) error
+}
+
+// CheckPattern refuses a glob that is malformed or leaves its folder.
+func CheckPattern(pattern string) error {
+	if _, err := path.Match(pattern, ""); err != nil || !filepath.IsLocal(pattern) {
+		return fmt.Errorf("%.80q is not a pattern for files in the folder: write it like 'restart.*' or 'out/**/*.chk'", pattern)
+	}
+	return nil
+}
+
+// found is a file, folder or link as a scan saw it.
+type found struct {
+	path       string
+	appendOnly bool
+	version
+}
+
+// version tells one state of a file from another.
+type version struct {
+	mode                    fs.FileMode
+	size, modified, changed int64
+	device, inode           uint64
+	sparse                  bool
+}
+
+func versionOf(stat *unix.Stat_t) version {
+	v := version{fs.FileMode(stat.Mode).Perm(), stat.Size, stat.Mtim.Nano(), stat.Ctim.Nano(), stat.Dev, stat.Ino, false}
+	for bit, mode := range specialBits {
+		if stat.Mode&(unix.S_ISVTX<<bit) != 0 {
+			v.mode |= mode
+		}
+	}
+	switch stat.Mode & unix.S_IFMT {
+	case unix.S_IFREG:
+		v.sparse = stat.Size > blockSize && stat.Blocks*512 < stat.Size || stat.Blocks*1024 < stat.Size
+	case unix.S_IFDIR:
+		v.mode, v.size = v.mode|fs.ModeDir, 0
+	case unix.S_IFLNK:
+		v.mode, v.size = v.mode|fs.ModeSymlink, 0
+	default:
+		v.mode |= fs.ModeIrregular
+	}
+	return v
+}
+
+// specialBits are in the order of their bits in a Unix mode.
+var specialBits = [...]fs.FileMode{fs.ModeSticky, fs.ModeSetgid, fs.ModeSetuid}
+
+// same ignores how the file is allocated, which changes as it is written back.
+func (v version) same(other version) bool {
+	other.sparse = v.sparse
+	return v == other
+}
+
+// glob is what is left of a pattern, in segments, at some depth of a walk.
+type glob struct {
+	rest       []string
+	appendOnly bool
+}
+
+// enter returns what is left of the globs below a name. A glob with nothing left has matched.
+func enter(globs []glob, name string) (below []glob) {
+	for _, g := range globs {
+		switch {
+		case len(g.rest) == 0:
+			below = append(below, g)
+		case g.rest[0] == "**":
+			below = append(append(below, g), enter([]glob{{g.rest[1:], g.appendOnly}}, name)...)
+		default:
+			if ok, _ := path.Match(g.rest[0], name); ok || g.rest[0] == name {
+				below = append(below, glob{g.rest[1:], g.appendOnly})
+			}
+		}
+	}
+	return below
+}
+
+// scanner finds a source's files.
+type scanner struct {
+	Source
+	globs []glob
+	// skipped are the store's own folder, and the files that this process writes its output to.
+	skipped []version
+}
+
+func newScanner(source Source, storeLocation string) (*scanner, error) {
+	s := &scanner{Source: source}
+	patterns := slices.Clone(source.Patterns)
+	if len(patterns) == 0 {
+		patterns = []string{"."}
+	}
+	if source.Ready != "" {
+		patterns = append(patterns, source.Ready)
+	}
+	for i, pattern := range slices.Concat(patterns, source.AppendOnly) {
+		if err := CheckPattern(pattern); err != nil {
+			return nil, err
+		}
+		g := glob{appendOnly: i >= len(patterns)}
+		if pattern = path.Clean(pattern); pattern != "." {
+			g.rest = strings.Split(pattern, "/")
+		}
+		s.globs = append(s.globs, g)
+	}
+	for _, name := range []string{storeLocation, "/proc/self/fd/1", "/proc/self/fd/2"} {
+		var stat unix.Stat_t
+		if unix.Stat(name, &stat) == nil {
+			s.skipped = append(s.skipped, versionOf(&stat))
+		}
+	}
+	if here, err := os.Stat(source.Dir); err != nil {
+		return nil, err
+	} else if there, err := os.Stat(storeLocation); err == nil && os.SameFile(here, there) {
+		return nil, fmt.Errorf("%s is the store itself; keep the store in a folder of its own", source.Dir)
+	}
+	return s, nil
+}
+
+// scan returns the matches and the folders above them, each after its folder.
+func (s *scanner) scan() ([]found, error) { return s.walk(nil, "", s.globs) }
+
+func (s *scanner) walk(set []found, dir string, globs []glob) ([]found, error) {
+	folder, err := os.Open(filepath.Join(s.Dir, dir))
+	if err != nil {
+		return nil, vanished(err, dir)
+	}
+	defer folder.Close()
+	names, err := folder.Readdirnames(0)
+	if err != nil {
+		return nil, vanished(err, dir)
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		below := enter(globs, name)
+		if len(below) == 0 || strings.HasPrefix(name, ownPrefix) {
+			continue
+		}
+		var stat unix.Stat_t
+		f := found{path: path.Join(dir, name)}
+		if err := unix.Fstatat(int(folder.Fd()), name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+			return nil, vanished(&fs.PathError{Op: "stat", Path: f.path, Err: err}, f.path)
+		}
+		f.version = versionOf(&stat)
+		if f.mode&fs.ModeIrregular != 0 || slices.ContainsFunc(s.skipped, func(v version) bool { return v.inode == f.inode && v.device == f.device }) {
+			continue
+		}
+		matched := slices.ContainsFunc(below, func(g glob) bool { return len(g.rest) == 0 })
+		f.appendOnly = slices.ContainsFunc(below, func(g glob) bool { return len(g.rest) == 0 && g.appendOnly })
+		set = append(set, f)
+		before := len(set)
+		if f.mode.IsDir() {
+			if set, err = s.walk(set, f.path, below); err != nil {
+				return nil, err
+			}
+		}
+		if !matched && len(set) == before {
+			set = set[:before-1]
+		}
+	}
+	return set, nil
+}
+
+func busy(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrBusy, fmt.Sprintf(format, args...))
+}
+
+// vanished turns the error of a file that went while it was being looked at into ErrBusy.
+func vanished(err error, name string) error {
+	if name != "" && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESTALE) || errors.Is(err, unix.ELOOP)) {
+		return busy("%q went away", name)
+	}
+	return err
+}
