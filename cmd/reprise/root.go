@@ -15,6 +15,8 @@ func rootCommand() *cobra.Command {
 	s := addSettings(root)
 	for _, command := range []func(*settings) *cobra.Command{
 		estimateCommand,
+		runCommand,
+		checkpointCommand,
 		versionCommand,
 	} {
 		root.AddCommand(command(s))

@@ -1,0 +1,168 @@
+// Package wrapper runs a job's program under protection: it restores the last checkpoint,
+// starts the program, and saves on a timer, on a notice and at the end.
+package wrapper
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/reprise/reprise/api"
+	"github.com/reprise/reprise/checkpoint"
+	"github.com/reprise/reprise/checkpoint/store"
+)
+
+// Options say what to run and how to protect it.
+type Options struct {
+	Command []string
+	// Files are what the program resumes from.
+	Files checkpoint.Source
+	// Store is a store's location; if empty, the service grants one.
+	Store string
+	// Name names the checkpoints; if empty, the name comes from the job and the step.
+	Name string
+	// Every is the time between saves; zero works it out.
+	Every time.Duration
+	Keep  int
+	// Patience is how long to keep trying an unreachable store.
+	Patience time.Duration
+	// Signal, if set, asks the program to write its files, for which it has SignalWait.
+	Signal     syscall.Signal
+	SignalWait time.Duration
+	// Continue asks for another attempt near the time limit.
+	Continue bool
+
+	Job Job
+	// Service may be nil.
+	Service        *api.Client
+	Stdout, Stderr io.Writer
+}
+
+// run is one call of Run.
+type run struct {
+	Options
+	service *service
+	signals chan os.Signal
+	// writer is nil while a job that has nothing to restore waits for its grant.
+	writer *checkpoint.Writer
+}
+
+// Run runs the program and returns its exit status. The context only bounds the restore:
+// once the program runs, signals decide.
+func Run(ctx context.Context, options Options) (int, error) {
+	if _, err := exec.LookPath(options.Command[0]); err != nil && !errors.Is(err, exec.ErrDot) {
+		return 0, fmt.Errorf("cannot run %q: %w; check its path, and that this node has it", options.Command[0], errors.Unwrap(err))
+	}
+	r := &run{Options: options, signals: make(chan os.Signal, 8)}
+	signal.Notify(r.signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2)
+	defer signal.Stop(r.signals)
+	r.service = dial(r.Service, r.Job, func(line string) { r.say("%s", line) })
+	defer r.service.close()
+
+	restored, err := r.resume(ctx)
+	if errors.Is(err, store.ErrUnreachable) {
+		return 0, r.postpone(ctx, err)
+	} else if err != nil {
+		return 0, err
+	}
+	return r.supervise(context.WithoutCancel(ctx), restored)
+}
+
+// resume restores the last checkpoint, if there is one, and says what it did.
+func (r *run) resume(ctx context.Context) (restored checkpoint.Restored, err error) {
+	if _, answered := r.service.briefing(); r.Store == "" && !answered && r.Name == "" && r.Job.Attempt == 1 {
+		r.say("no service answers and there is no --store: the work is not protected until the service is back")
+		r.service.report(api.Report{Kind: api.Fresh})
+		return restored, nil
+	}
+	if err := r.claim(ctx); err != nil {
+		return restored, err
+	}
+	r.Job.forgetPostponements()
+	restored, err = r.writer.Restore(ctx, r.Files.Dir)
+	if errors.Is(err, checkpoint.ErrNone) {
+		r.say("no checkpoint yet: starting from the beginning")
+		r.service.report(api.Report{Kind: api.Fresh})
+	} else if err != nil {
+		return restored, err
+	} else {
+		r.announce(restored)
+	}
+	r.service.flush()
+	return restored, nil
+}
+
+func (r *run) announce(restored checkpoint.Restored) {
+	for _, skipped := range restored.Skipped {
+		r.say("skipped checkpoint %s: %s", skipped.ID, skipped.Problem)
+	}
+	r.say("restored checkpoint %s of %s: %s", restored.ID, restored.Taken.Format(time.DateTime), Size(restored.Info))
+	if restored.Aside != "" {
+		r.say("files that were in its way are now in %s", restored.Aside)
+	}
+	r.service.report(api.Report{Kind: api.Restored, Checkpoint: restored.ID.String(), At: restored.Taken})
+}
+
+// Size says how large a checkpoint is, for people.
+func Size(info checkpoint.Info) string {
+	if info.Files == 1 {
+		return "1 file, " + humanize.IBytes(uint64(info.Bytes))
+	}
+	return fmt.Sprintf("%d files, %s", info.Files, humanize.IBytes(uint64(info.Bytes)))
+}
+
+// claim opens the store and takes over the step's checkpoints.
+func (r *run) claim(ctx context.Context) error {
+	opened, err := r.openStore(ctx)
+	if err != nil {
+		return err
+	}
+	briefing, _ := r.service.briefing()
+	owner := checkpoint.Owner{Job: r.Job.ID, Submission: briefing.Submission, Attempt: r.Job.Attempt, Began: r.Job.Began, Private: r.Name == ""}
+	series := checkpoint.Series{Store: opened, Name: r.Name}
+	if r.Name == "" {
+		if series.Name, err = r.defaultName(ctx, opened, owner); err != nil {
+			return err
+		}
+	}
+	if r.writer, err = series.Claim(ctx, owner); err != nil {
+		return err
+	}
+	r.writer.Keep = r.Keep
+	r.log("checkpoints are named %s in %s", series.Name, opened)
+	return nil
+}
+
+func (r *run) openStore(ctx context.Context) (store.Store, error) {
+	if r.Store == "" {
+		granted, err := r.service.store(ctx, r.Patience)
+		return store.Retrying(granted, r.Patience), err
+	}
+	opened, err := store.Open(r.Store)
+	if err != nil {
+		return nil, err
+	}
+	opened = store.Retrying(opened, r.Patience)
+	// On a later attempt an absent folder may be one that is not mounted, unless nothing was ever saved.
+	if briefing, answered := r.service.briefing(); r.Job.Attempt <= 1 || answered && briefing.Checkpoint == "" || !store.IsFolder(r.Store) {
+		err = store.Prepare(ctx, opened)
+	}
+	return opened, err
+}
+
+// say tells the job's owner, in its stdout.
+func (r *run) say(format string, args ...any) {
+	fmt.Fprintf(r.Stdout, "reprise: "+format+"\n", args...)
+}
+
+func (r *run) log(format string, args ...any) {
+	fmt.Fprintf(r.Stderr, "reprise: "+format+"\n", args...)
+}

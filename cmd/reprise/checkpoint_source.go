@@ -1,0 +1,41 @@
+package main
+
+import (
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/reprise/reprise/catalog"
+	"github.com/reprise/reprise/checkpoint"
+)
+
+const storeHelp = "`URL` of the store: a folder, a Blob container with a SAS, or az://CONTAINER"
+
+// sourceFlags say which files make a checkpoint, and when they are whole.
+type sourceFlags struct {
+	checkpoint.Source
+	validate string
+	quiet    catalog.Duration
+}
+
+func addSourceFlags(flags *pflag.FlagSet, patternFlag string) *sourceFlags {
+	f := new(sourceFlags)
+	flags.StringArrayVar(&f.Patterns, patternFlag, nil, "`glob` of the files or folders to save, in quotes; may be repeated")
+	flags.StringArrayVar(&f.AppendOnly, "append-only", nil, "`glob` of logs and trajectories to save too, which only grow and may stay open")
+	flags.StringVar(&f.Ready, "ready", "", "marker `file` that the program writes once its files are whole")
+	flags.StringVar(&f.validate, "validate", "", "shell `command` that must succeed for the files to be saved")
+	flags.Var(&f.quiet, "quiet-for", "save only files that have been left alone this long")
+	return f
+}
+
+func (f *sourceFlags) source(dir string) (checkpoint.Source, error) {
+	f.Dir, f.Quiet = dir, time.Duration(f.quiet)
+	if f.validate != "" {
+		f.Validate = checkpoint.Command(dir, f.validate)
+	}
+	source, err := f.Anchored()
+	if err != nil {
+		return source, usageError{err}
+	}
+	return source, nil
+}

@@ -1,0 +1,86 @@
+package main
+
+import (
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/reprise/reprise/agent/wrapper"
+	"github.com/reprise/reprise/catalog"
+	"github.com/reprise/reprise/checkpoint"
+)
+
+func runCommand(s *settings) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run [--store URL --name N] --checkpoint GLOB [--every D] -- CMD...",
+		Short: "Run a program from its last checkpoint, and keep saving its files",
+		Long: `Run restores the files that match --checkpoint, runs the program, and saves them on a timer,
+on an eviction notice, on SIGTERM and at the end. It exits with the program's status.
+
+In a job the service grants a store. With --store no service is needed, and with --name no job.`,
+		Example: `  reprise run --checkpoint 'restart.*' --every 10m -- lmp -in in.lj
+  reprise run --store /shared/checkpoints --name melt --checkpoint 'restart.*' -- lmp -in in.lj`,
+		Args: cobra.MinimumNArgs(1), DisableFlagsInUseLine: true,
+	}
+	var options wrapper.Options
+	patience, signalWait := catalog.Duration(checkpoint.DefaultPatience), catalog.Duration(30*time.Second)
+	flags := cmd.Flags()
+	flags.SetInterspersed(false)
+	files := addSourceFlags(flags, "checkpoint")
+	flags.StringVar(&options.Store, "store", "", storeHelp+" (default: the service's)")
+	flags.StringVar(&options.Name, "name", "", "`name` of the checkpoints, which any job that gives it resumes (default: this job's own)")
+	every := flags.String("every", "auto", "`time` between saves; auto weighs a save's cost against the eviction rate")
+	flags.IntVar(&options.Keep, "keep", checkpoint.DefaultKeep, "how many checkpoints to keep")
+	flags.Var(&patience, "patience", "how long to keep trying an unreachable store")
+	signal := flags.String("signal", "", "`signal`, such as USR1, that asks the program to write its files before each save")
+	flags.Var(&signalWait, "signal-wait", "how long the program has to answer --signal")
+	flags.BoolVar(&options.Continue, "continue", false, "near the time limit, save and ask for another attempt")
+	_ = cmd.MarkFlagRequired("checkpoint") // it is defined above
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		options.Command, options.Job = args, wrapper.JobFromEnvironment()
+		options.Patience, options.SignalWait = time.Duration(patience), time.Duration(signalWait)
+		options.Stdout, options.Stderr = cmd.OutOrStdout(), cmd.ErrOrStderr()
+		if options.Files, err = files.source("."); err != nil {
+			return err
+		}
+		if *every != "auto" {
+			if options.Every, err = catalog.ParseDuration(*every); err != nil || options.Every == 0 {
+				return usagef("--every %.40q is no interval: write it like 10m or 0:10:00, or auto", *every)
+			}
+		}
+		if options.Signal = unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(*signal), "SIG")); *signal != "" && options.Signal == 0 {
+			return usagef("--signal %.40q is no signal: write it like USR1", *signal)
+		}
+		if err := checkRun(options); err != nil {
+			return err
+		}
+		if options.Job.ID != "" {
+			if options.Service, err = s.client(); err != nil && options.Store == "" {
+				return err
+			}
+		}
+		status, err := wrapper.Run(cmd.Context(), options)
+		if err == nil && status != 0 {
+			return exitStatus(status)
+		}
+		return err
+	}
+	return cmd
+}
+
+func checkRun(options wrapper.Options) error {
+	switch {
+	case options.Job.ID == "" && (options.Store == "" || options.Name == ""):
+		return usagef("outside a job, run needs --store and --name, as in: --store ~/checkpoints --name melt")
+	case options.Keep < 1:
+		return usagef("--keep must be at least 1")
+	case options.Name != "":
+		if err := checkpoint.CheckName(options.Name); err != nil {
+			return usageError{err}
+		}
+	}
+	return nil
+}
