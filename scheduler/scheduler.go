@@ -81,9 +81,9 @@ func (s State) Final() bool {
 
 // Job is one job, or one array task, as the scheduler shows it. Unknown times are zero.
 //
-// While it is Completing, its times are those of the attempt being cleaned up, and
-// Nodes, CPUs and Needs may cover only the nodes that have yet to finish. Attempt
-// has already risen if the job is being requeued, and has not if it has ended.
+// While it is Completing, Started and Ended may be zero, Submitted is that of the attempt
+// being cleaned up, and Nodes, CPUs and Needs may cover only the nodes yet to finish.
+// Attempt has already risen if the job is being requeued, and has not if it has ended.
 type Job struct {
 	ID      string // "12", or "12_3" for an array task; the scheduler may reissue it
 	Attempt int    // from 1; rises with every requeue, failed boots included

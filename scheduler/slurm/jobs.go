@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/reprise/reprise/catalog"
 	"github.com/reprise/reprise/scheduler"
@@ -145,6 +146,9 @@ func (c *Cluster) squeue(ctx context.Context, filter ...string) ([]queued, error
 		if err != nil {
 			return nil, err
 		}
+		if job.State.Final() && c.neverBooted(job) {
+			job.Started = time.Time{}
+		}
 		if !isWakeJob(job) {
 			jobs = append(jobs, queued{job, &rows[i]})
 		}
@@ -182,11 +186,12 @@ func (r *jobRow) job() (scheduler.Job, error) {
 	// A job that was cancelled while it waited has a start time, but no nodes.
 	if len(job.Nodes) > 0 {
 		job.CPUs = number(r.numCPUs)
-		if job.State != scheduler.Booting && r.state != "BOOT_FAIL" {
+		// The times of a job that is completing after a requeue are forecasts for the next attempt.
+		if job.State != scheduler.Booting && job.State != scheduler.Completing && r.state != "BOOT_FAIL" {
 			job.Started = instant(r.start)
 		}
 	}
-	if job.State.Final() || job.State == scheduler.Completing {
+	if job.State.Final() {
 		job.Ended = instant(r.end)
 	}
 	return job, nil

@@ -27,6 +27,7 @@ type Partition struct {
 	Nodes  int
 	CPUs   int // 120, if zero
 	// Cloud nodes are off until a job needs them, and then boot unless told NeverBoot.
+	// Slurm may take 30 s more to start the job.
 	Cloud bool
 	// NodeConf and Conf are added to the nodes' and the partition's lines in slurm.conf.
 	NodeConf, Conf string

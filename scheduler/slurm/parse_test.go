@@ -1,0 +1,117 @@
+package slurm
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+func TestHostLists(t *testing.T) {
+	for list, want := range map[string]string{
+		"":                    "",
+		"v3-[1-2],pay-1":      "v3-1 v3-2 pay-1",
+		"n[08-10,7],r[1-2]x3": "n08 n09 n10 n7 r1x3 r2x3",
+		"r[1-2]n[9-10]":       "r1n9 r1n10 r2n9 r2n10",
+	} {
+		hosts, err := ExpandHosts(list)
+		expect(t, err == nil && strings.Join(hosts, " ") == want, want, hosts, err)
+	}
+	for _, list := range []string{"n[1", "n1]", "n[2-1]", "n[]", "n[a]", "None assigned", "n[0-99999999999]", "n[0-999]x[0-999]"} {
+		_, err := ExpandHosts(list)
+		expect(t, err != nil, "a refusal", list)
+	}
+	list, err := compressHosts([]string{"n9", "n10", "n11", "n09", "login", "m1"})
+	expect(t, err == nil && list == "n[9-11],n09,login,m1", "runs joined", list, err)
+}
+
+func TestHostListsRoundTrip(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		hosts := rapid.SliceOf(rapid.StringMatching(`(n|v3-)[019]{0,2}`)).Draw(t, "hosts")
+		list, _ := compressHosts(hosts)
+		if back, err := ExpandHosts(list); err != nil || !slices.Equal(back, hosts) {
+			t.Fatalf("%q became %q, %v", list, back, err)
+		}
+	})
+}
+
+func TestValues(t *testing.T) {
+	for text, want := range map[string]int{
+		"N/A": 0, "gres:gpu": 1, "gres:gpu:a100": 1, "gres:gpu:a100:2": 2, "gres/gpu:2": 2, "cpu=4,gres/gpu=2": 2,
+		"gpu:a:2(S:0,1),gpu:b:1,mps:100": 3, "gres:gpumem:8": 0,
+	} {
+		expect(t, gpus(text) == want, fmt.Sprint(want, " GPUs in ", text), gpus(text))
+	}
+	for text, want := range map[string]time.Duration{"UNLIMITED": 0, "5:00": 5 * time.Minute, "01:30:00": 90 * time.Minute, "2-00:00:01": 48*time.Hour + time.Second} {
+		expect(t, timeLimit(text) == want, want.String(), timeLimit(text))
+	}
+	for text, want := range map[string]int64{"0": 0, "N/A": 0, "500M": 500, "1.50G": 1536, "1T": 1 << 20} {
+		expect(t, mebibytes(text) == want, fmt.Sprint(want), mebibytes(text))
+	}
+}
+
+func TestBootTimeIsSteady(t *testing.T) {
+	var b boots
+	for _, step := range []struct {
+		what                  string
+		machine, slurmd, want int64
+	}{
+		{"first seen", 1000, 1030, 1000},
+		{"registered again", 1001, 1030, 1000},
+		{"slurmd restarted", 999, 5000, 1000},
+		{"a new machine", 6000, 6000, 6000},
+		{"another at once", 6001, 6001, 6001},
+	} {
+		got := b.update(fmt.Sprintf("NodeName=n Arch=x OS=Linux 6 BootTime=%d SlurmdStartTime=%d Reason=x BootTime=1 SlurmdStartTime=1\n", step.machine, step.slurmd))
+		expect(t, got["n"].machine.Unix() == step.want, fmt.Sprint(step.want, " when ", step.what), got)
+	}
+}
+
+func FuzzHostList(f *testing.F) {
+	f.Add("v3-[01-03,7]x[1-2],pay-1")
+	f.Fuzz(func(t *testing.T, list string) {
+		hosts, err := ExpandHosts(list)
+		if err != nil {
+			return
+		}
+		if again, err := compressHosts(hosts); err == nil {
+			back, err := ExpandHosts(again)
+			expect(t, err == nil && slices.Equal(back, hosts), "the same hosts", again, err)
+		}
+	})
+}
+
+// Whatever users write comes back as it was, and moves no other field.
+func FuzzListing(f *testing.F) {
+	f.Add("a|b\n9|RUNNING", "/w/%x-%5j\\", "gres:gpu:a:2", "1-2:3")
+	f.Fuzz(func(t *testing.T, name, path, gres, other string) {
+		end := newTerminator()
+		row := jobRow{rawID: "7", batch: "1", state: "RUNNING", nodes: "n[1-2]", name: name, account: name, workDir: path, stdout: path,
+			tresPerNode: gres, tres: gres, limit: other, minMemory: other, numNodes: other, tasks: other, features: other}
+		var line strings.Builder
+		for _, col := range jobColumns {
+			line.WriteString(*col.field(&row) + end)
+		}
+		rows, err := parseRows(strings.Repeat(line.String()+"\n", 2), end, jobColumns)
+		if err != nil || !slices.Equal(rows, []jobRow{row, row}) {
+			t.Fatalf("got %+v, %v", rows, err)
+		}
+		job, err := row.job()
+		expect(t, err == nil && job.ID == "7" && job.Name == name && len(job.Nodes) == 2, "the job", job, err)
+		_, err = parseRows(line.String(), end, jobColumns)
+		expect(t, err != nil, "a listing cut short refused")
+	})
+}
+
+func FuzzRecord(f *testing.F) {
+	f.Add(strings.Join([]string{"1", "7", "4", "3", "NODE_FAIL", "a\nb", "ann", "1000", "1000", "chem", "yes", "spot", "n[1-2]", "240", "01:00:00", "1", "2", "3", ""}, "\x00"))
+	f.Fuzz(func(t *testing.T, record string) {
+		row, ok := parseRecord(record)
+		if job, ended := row.job(); ok && ended {
+			expect(t, jobID.MatchString(job.ID) && !job.Ended.IsZero() && (job.Started.IsZero() || len(job.Nodes) > 0), "a sound ending", job)
+		}
+	})
+}
