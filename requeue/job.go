@@ -1,0 +1,120 @@
+// Package requeue is the decision core: what is known of jobs, nodes and pools,
+// and where a job that lost its node goes next. It does no I/O and reads no clock.
+//
+// Facts are merged so that their order and number do not matter, and every
+// outcome and charge is derived from the facts.
+package requeue
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/reprise/reprise/catalog"
+	"github.com/reprise/reprise/charging"
+)
+
+// Key names one submission for ever, although the scheduler reuses its id.
+type Key string
+
+// NewKey makes the key of the job with this id that was first submitted at that time.
+func NewKey(id string, submitted time.Time) Key {
+	return Key(id + "-" + strconv.FormatInt(submitted.Unix(), 10))
+}
+
+// ID is the scheduler's id of the job.
+func (k Key) ID() string { return string(k)[:max(0, strings.LastIndexByte(string(k), '-'))] }
+
+// Submission is what the owner asked for, as last seen.
+type Submission struct {
+	Seen      time.Time     `json:"seen,omitzero"`
+	Submitted time.Time     `json:"submitted,omitzero"`
+	Name      string        `json:"name"`
+	Owner     string        `json:"owner"`
+	UID       int           `json:"uid"`
+	Project   string        `json:"project,omitempty"`
+	Requeue   bool          `json:"requeue"`
+	Needs     catalog.Needs `json:"needs"`
+	Options   Options       `json:"options,omitzero"`
+}
+
+// Observation is the scheduler's word on a job: the data of its events.
+type Observation struct {
+	Submission Submission `json:"submission"`
+	Attempts   []Sighting `json:"attempts"`
+}
+
+// Job is the record of one submission, or of one task of an array.
+type Job struct {
+	Key        Key        `json:"key"`
+	Submission Submission `json:"submission"`
+	// Amended replaces the script's options once the owner has changed them.
+	Amended  *Options  `json:"amended,omitempty"`
+	Attempts []Attempt `json:"attempts"` // by number
+}
+
+// Observe merges the scheduler's word into the record.
+func (j *Job) Observe(seen Observation) {
+	if seen.Submission.Seen.After(j.Submission.Seen) {
+		j.Submission = seen.Submission
+	}
+	for _, sighting := range seen.Attempts {
+		if attempt := j.Attempt(sighting.Number); sighting.supersedes(attempt.Sighting) {
+			attempt.Sighting = sighting
+		}
+	}
+}
+
+// Attempt returns the attempt with the number, adding it if this is the first word of it.
+func (j *Job) Attempt(number int) *Attempt {
+	i, found := slices.BinarySearchFunc(j.Attempts, number, func(a Attempt, n int) int { return a.Number - n })
+	if !found {
+		j.Attempts = slices.Insert(j.Attempts, i, Attempt{Sighting: Sighting{Number: number}})
+	}
+	return &j.Attempts[i]
+}
+
+// Latest is the attempt with the highest number.
+func (j Job) Latest() Attempt {
+	if len(j.Attempts) == 0 {
+		return Attempt{}
+	}
+	return j.Attempts[len(j.Attempts)-1]
+}
+
+// Options are the owner's wishes now in force.
+func (j Job) Options() Options {
+	if j.Amended != nil {
+		return *j.Amended
+	}
+	return j.Submission.Options
+}
+
+// State is the outcome of the latest attempt.
+func (j Job) State() charging.Outcome {
+	latest := j.Latest()
+	switch {
+	case latest.Exit == Cancelled:
+		return charging.Cancelled // even if the attempt had lost its node by then
+	case latest.Exit != "" && !latest.Last:
+		return charging.Pending
+	}
+	return latest.Outcome()
+}
+
+// Open reports whether anything is still to happen to the job or its charges.
+func (j Job) Open(rules catalog.Charging) bool {
+	return !j.State().Ended() || len(j.Unsettled(rules)) > 0
+}
+
+// Unsettled lists the attempts whose charge in the ledger is missing or out of date.
+func (j Job) Unsettled(rules catalog.Charging) []Attempt {
+	var owed []Attempt
+	for _, a := range j.Attempts {
+		if a.billable() && (a.Posted == nil || *a.Posted != a.Charge(rules)) {
+			owed = append(owed, a)
+		}
+	}
+	return owed
+}
