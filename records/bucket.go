@@ -1,0 +1,171 @@
+package records
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/reprise/reprise/events"
+)
+
+// version is that of every stored record. Raise it when an older program would misread one.
+const version = 1
+
+type stored[T any] struct {
+	Version int `json:"version"`
+	Record  T   `json:"record"`
+}
+
+type bucket struct {
+	kv     jetstream.KeyValue
+	stream jetstream.Stream
+	// turns spare this process's writers of one key from conflicting with each other.
+	turns [256]sync.Mutex
+	// listing guards the cache that a stream's Info writes to.
+	listing sync.Mutex
+}
+
+var turnSeed = maphash.MakeSeed()
+
+// open leaves an existing bucket as it is, with whatever replicas its operator gave it.
+func (b *bucket) open(ctx context.Context, js jetstream.JetStream, name string) (err error) {
+	if b.kv, err = js.KeyValue(ctx, name); errors.Is(err, jetstream.ErrBucketNotFound) {
+		b.kv, err = js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: name})
+	}
+	if err == nil {
+		b.stream, err = js.Stream(ctx, "KV_"+name)
+	}
+	if err != nil {
+		return fmt.Errorf("opening the bucket %s: %w", name, err)
+	}
+	return nil
+}
+
+func (b *bucket) subject(key string) string { return "$KV." + b.kv.Bucket() + "." + key }
+
+// keys lists the keys that match a pattern, without the cost of a consumer.
+func (b *bucket) keys(ctx context.Context, pattern string) ([]string, error) {
+	b.listing.Lock()
+	info, err := b.stream.Info(ctx, jetstream.WithSubjectFilter(b.subject(pattern)))
+	b.listing.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	keys := slices.Sorted(maps.Keys(info.State.Subjects))
+	for i := range keys {
+		keys[i] = strings.TrimPrefix(keys[i], b.subject(""))
+	}
+	return keys, nil
+}
+
+// Bucket holds records of one kind by name. A record that was never written is zero.
+type Bucket[T any] struct{ *bucket }
+
+// Get reads a record.
+func (b *Bucket[T]) Get(ctx context.Context, name string) (T, error) {
+	record, _, err := b.read(ctx, events.Token(name))
+	return record, err
+}
+
+// Update applies change to a record, again if somebody else wrote it meanwhile.
+func (b *Bucket[T]) Update(ctx context.Context, name string, change func(*T)) (T, error) {
+	return b.update(ctx, events.Token(name), func(record *T) error { change(record); return nil })
+}
+
+// All reads every record.
+func (b *Bucket[T]) All(ctx context.Context) ([]T, error) {
+	keys, err := b.keys(ctx, ">")
+	if err != nil {
+		return nil, err
+	}
+	return b.readAll(ctx, keys)
+}
+
+// Watch passes on each record as it is written, until ctx ends.
+func (b *Bucket[T]) Watch(ctx context.Context, changed func(T)) error {
+	watcher, err := b.kv.WatchAll(ctx, jetstream.UpdatesOnly(), jetstream.IgnoreDeletes())
+	if err != nil {
+		return err
+	}
+	go func() {
+		for entry := range watcher.Updates() {
+			if record, err := decode[T](entry.Key(), entry.Value()); err != nil {
+				slog.Error("a record is ignored", "error", err)
+			} else {
+				changed(record)
+			}
+		}
+	}()
+	return nil
+}
+
+func (b *Bucket[T]) read(ctx context.Context, key string) (record T, revision uint64, err error) {
+	entry, err := b.kv.Get(ctx, key)
+	if errors.Is(err, jetstream.ErrKeyNotFound) {
+		return record, 0, nil
+	}
+	if err != nil {
+		return record, 0, fmt.Errorf("reading %s: %w", b.subject(key), err)
+	}
+	record, err = decode[T](key, entry.Value())
+	return record, entry.Revision(), err
+}
+
+func (b *Bucket[T]) readAll(ctx context.Context, keys []string) ([]T, error) {
+	all := make([]T, 0, len(keys))
+	for _, key := range keys {
+		record, revision, err := b.read(ctx, key)
+		if err != nil {
+			return nil, err
+		}
+		if revision > 0 {
+			all = append(all, record)
+		}
+	}
+	return all, nil
+}
+
+func (b *Bucket[T]) update(ctx context.Context, key string, change func(*T) error) (T, error) {
+	turn := &b.turns[maphash.String(turnSeed, key)%uint64(len(b.turns))]
+	turn.Lock()
+	defer turn.Unlock()
+	for {
+		record, revision, err := b.read(ctx, key)
+		if err != nil {
+			return record, err
+		}
+		before, _ := json.Marshal(stored[T]{version, record}) // it has just been read from JSON
+		if err := change(&record); err != nil {
+			return record, err
+		}
+		after, err := json.Marshal(stored[T]{version, record})
+		if err != nil || bytes.Equal(before, after) {
+			return record, err
+		}
+		if _, err = b.kv.Update(ctx, key, after, revision); !errors.Is(err, jetstream.ErrKeyRevisionMismatch) {
+			return record, err
+		}
+	}
+}
+
+func decode[T any](key string, value []byte) (T, error) {
+	var s stored[T]
+	err := json.Unmarshal(value, &s)
+	if s.Version > version {
+		return s.Record, fmt.Errorf("the record %s has version %d, which is newer than this program: upgrade Reprise", key, s.Version)
+	}
+	if err != nil {
+		return s.Record, fmt.Errorf("the record %s is damaged: %w", key, err)
+	}
+	return s.Record, nil
+}

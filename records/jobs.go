@@ -1,0 +1,137 @@
+package records
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/reprise/reprise/catalog"
+	"github.com/reprise/reprise/events"
+	"github.com/reprise/reprise/requeue"
+)
+
+// Jobs holds the job records, and an index of the open ones so that routine
+// work does not grow with history.
+type Jobs struct {
+	all   Bucket[requeue.Job]
+	open  *bucket
+	rules catalog.Charging
+}
+
+// path is JOB.TASK.SUBMITTED, so that one pattern finds an id and another a whole array.
+func path(key requeue.Key) string {
+	return idPath(key.ID()) + "." + events.Token(strings.TrimPrefix(string(key), key.ID()+"-"))
+}
+
+func idPath(id string) string {
+	job, task, _ := strings.Cut(id, "_")
+	return events.Token(job) + "." + events.Token(task)
+}
+
+// Get reads a job, and the revision that orders it among its own versions.
+func (j *Jobs) Get(ctx context.Context, key requeue.Key) (requeue.Job, uint64, error) {
+	return j.all.read(ctx, path(key))
+}
+
+// Update applies change to a job's record, again if somebody else wrote it meanwhile.
+func (j *Jobs) Update(ctx context.Context, key requeue.Key, change func(*requeue.Job) error) (requeue.Job, error) {
+	job, err := j.all.update(ctx, path(key), func(job *requeue.Job) error {
+		job.Key = key
+		return change(job)
+	})
+	if err == nil && job.Open(j.rules) {
+		err = j.index(ctx, key)
+	}
+	return job, err
+}
+
+func (j *Jobs) index(ctx context.Context, key requeue.Key) error {
+	_, err := j.open.kv.Get(ctx, path(key))
+	if errors.Is(err, jetstream.ErrKeyNotFound) {
+		_, err = j.open.kv.Put(ctx, path(key), nil)
+	}
+	return err
+}
+
+// Close takes a job out of the index of open jobs, unless it has just been reopened.
+func (j *Jobs) Close(ctx context.Context, key requeue.Key) error {
+	// Unlike deleting the key, this leaves no marker to pile up.
+	if err := j.open.stream.Purge(ctx, jetstream.WithPurgeSubject(j.open.subject(path(key)))); err != nil {
+		return err
+	}
+	job, _, err := j.Get(ctx, key)
+	if err != nil || job.Open(j.rules) {
+		return errors.Join(err, j.index(ctx, key))
+	}
+	return nil
+}
+
+// Open reads the open jobs, and any that have closed since the last sweep.
+func (j *Jobs) Open(ctx context.Context) ([]requeue.Job, error) {
+	keys, err := j.open.keys(ctx, ">")
+	if err != nil {
+		return nil, err
+	}
+	return j.all.readAll(ctx, keys)
+}
+
+// WithID reads the jobs that have had an id, oldest first.
+func (j *Jobs) WithID(ctx context.Context, id string) ([]requeue.Job, error) {
+	return j.matching(ctx, idPath(id)+".*")
+}
+
+// Array reads the tasks of every array that has had the id of this array or task, oldest first.
+func (j *Jobs) Array(ctx context.Context, id string) ([]requeue.Job, error) {
+	array, _, _ := strings.Cut(id, "_")
+	return j.matching(ctx, events.Token(array)+".*.*")
+}
+
+func (j *Jobs) matching(ctx context.Context, pattern string) ([]requeue.Job, error) {
+	keys, err := j.all.keys(ctx, pattern)
+	if err != nil {
+		return nil, err
+	}
+	jobs, err := j.all.readAll(ctx, keys)
+	slices.SortStableFunc(jobs, func(a, b requeue.Job) int { return a.Submission.Submitted.Compare(b.Submission.Submitted) })
+	return jobs, err
+}
+
+// ChangedSince reads the jobs whose records were written after the given time.
+func (j *Jobs) ChangedSince(ctx context.Context, since time.Time) ([]requeue.Job, error) {
+	consumer, err := j.all.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
+		DeliverPolicy: jetstream.DeliverByStartTimePolicy, OptStartTime: &since,
+		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, InactiveThreshold: 10 * time.Second,
+	})
+	if err != nil {
+		return nil, err
+	}
+	var jobs []requeue.Job
+	for more := consumer.CachedInfo().NumPending > 0; more; {
+		batch, err := consumer.FetchNoWait(1000)
+		if err != nil {
+			return nil, err
+		}
+		more = false
+		for message := range batch.Messages() {
+			job, err := decode[requeue.Job](message.Subject(), message.Data())
+			if err != nil {
+				return nil, err
+			}
+			meta, err := message.Metadata()
+			jobs, more = append(jobs, job), err == nil && meta.NumPending > 0
+		}
+		if batch.Error() != nil {
+			return nil, batch.Error()
+		}
+	}
+	return jobs, nil
+}
+
+// Watch passes on each job record as it is written, until ctx ends.
+func (j *Jobs) Watch(ctx context.Context, changed func(requeue.Job)) error {
+	return j.all.Watch(ctx, changed)
+}
