@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/cloudevents/sdk-go/v2/event"
@@ -41,6 +42,9 @@ const (
 	CheckpointCommitted Type = typePrefix + "checkpoint.committed"
 	ChargePosted        Type = typePrefix + "charge.posted"
 )
+
+// Named returns the type with the given name, in full or short.
+func Named(name string) Type { return Type(typePrefix + strings.TrimPrefix(name, typePrefix)) }
 
 // Short is the type without the prefix that all share.
 func (t Type) Short() string { return string(t)[min(len(t), len(typePrefix)):] }

@@ -1,0 +1,42 @@
+package functions
+
+import (
+	"context"
+
+	"github.com/reprise/reprise/events"
+	"github.com/reprise/reprise/requeue"
+)
+
+// provisioning follows a node name from one VM to the next, and cools a pool whose nodes fail to boot.
+func provisioning(ctx context.Context, env Env, e events.Event) error {
+	data, err := events.Data[events.Node](e)
+	if err != nil {
+		return err
+	}
+	switch e.Type() {
+	case events.NodeProvisioning:
+		_, err = env.updateNode(ctx, e.Subject(), func(node *requeue.Node) { node.Renew(e.Time()) })
+		return err
+	case events.NodeReady:
+		_, err = env.updateNode(ctx, e.Subject(), func(node *requeue.Node) { node.Recover(e.Time()) })
+		return err
+	}
+	if data.Partition != "" {
+		if err := env.teachPool(ctx, data.Partition, func(pool *requeue.Pool) { pool.FailBoot(e.Time()) }); err != nil {
+			return err
+		}
+	}
+	return env.lose(ctx, lossOf(e, data, requeue.NoBoot))
+}
+
+func (env Env) teachPool(ctx context.Context, partition string, lesson func(*requeue.Pool)) error {
+	_, err := env.Records.Pools.Update(ctx, func(pools *requeue.Pools) { pools.Learn(partition, lesson) })
+	return err
+}
+
+func (env Env) updateNode(ctx context.Context, name string, change func(*requeue.Node)) (requeue.Node, error) {
+	return env.Records.Nodes.Update(ctx, name, func(node *requeue.Node) {
+		node.Name = name
+		change(node)
+	})
+}
