@@ -122,6 +122,7 @@ type Node struct {
 	Down       bool
 	Drained    bool
 	Booting    bool
+	Cloud      bool      // its VM is made on demand
 	Off        bool      // powered down: it gets a new VM when a job needs it
 	Reason     string    // why it is down or drained
 	Since      time.Time // when that was set

@@ -46,7 +46,7 @@ func (r nodeRow) outOfService() bool { return r.is("down", "drain", "fail") }
 
 func (r nodeRow) node() scheduler.Node {
 	node := scheduler.Node{
-		Name: r.name, CPUs: number(r.cpus),
+		Name: r.name, CPUs: number(r.cpus), Cloud: r.is("cloud"),
 		Down: r.is("down"), Drained: r.is("drain", "fail"),
 		Booting: r.is("powering_up", "reboot_issued") && !r.is("down"),
 		Off:     r.is("powered_down", "powering_down") && !r.is("powering_up"),

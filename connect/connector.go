@@ -1,0 +1,261 @@
+// Package connect is the only part of Reprise that calls the scheduler.
+// It publishes what it sees there, and makes the scheduler match the records.
+package connect
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/reprise/reprise/catalog"
+	"github.com/reprise/reprise/events"
+	"github.com/reprise/reprise/records"
+	"github.com/reprise/reprise/requeue"
+	"github.com/reprise/reprise/scheduler"
+)
+
+// Config is what a connector needs.
+type Config struct {
+	Scheduler scheduler.Scheduler
+	Site      *catalog.Site
+	Bus       *events.Bus
+	Records   *records.Store
+	Scope     Scope
+	// Holder names this connector for the lease. No two live ones may share a name.
+	Holder string
+	// Poll is the time between looks at the whole queue.
+	Poll time.Duration
+	Now  func() time.Time
+}
+
+// Connector waits for the lease, and drives the scheduler while it holds it.
+type Connector struct {
+	Config
+	questions chan question
+	active    atomic.Bool
+	standby   atomic.Bool
+}
+
+// New returns a connector that does nothing until it is run.
+func New(config Config) *Connector {
+	return &Connector{Config: config, questions: make(chan question, 1024)}
+}
+
+// Active reports whether this connector holds the lease and has seen the queue.
+func (c *Connector) Active() bool { return c.active.Load() }
+
+// Standby reports whether another connector holds the lease.
+func (c *Connector) Standby() bool { return c.standby.Load() }
+
+// Run returns when ctx ends. It outlasts outages of the scheduler and of NATS.
+func (c *Connector) Run(ctx context.Context) {
+	for ctx.Err() == nil {
+		if err := c.underLease(ctx, c.serve); err != nil && ctx.Err() == nil {
+			slog.Warn("the connector stands by", "reason", err)
+			sleep(ctx, time.Second)
+		}
+	}
+}
+
+// term is the state of one spell as the active connector. One goroutine owns it.
+type term struct {
+	Config
+	inbox inbox
+	beats *events.Heartbeats
+
+	jobs  map[string]*tracked // by the scheduler's id
+	nodes map[string]*machine
+	// attention holds the jobs whose records ask for something.
+	attention map[*tracked]bool
+	// changed holds the jobs with news to publish, and outbox the events that are ready.
+	changed map[*tracked]bool
+	outbox  []events.Event
+	// awaited holds the ids of jobs about to change, with the time since when.
+	awaited map[string]time.Time
+
+	paused   bool
+	looked   time.Time     // when the last look at the whole queue began, by this host's clock
+	lookCost time.Duration // how long it took
+	stamped  time.Time
+	due      time.Time // when the next timed action is
+	troubles map[string]string
+	notes    sync.WaitGroup
+	noting   chan struct{} // bounds the notes being written
+}
+
+func (c *Connector) serve(ctx context.Context) error {
+	t := &term{
+		Config: c.Config, inbox: inbox{wake: make(chan struct{}, 1)}, noting: make(chan struct{}, 4),
+		jobs: map[string]*tracked{}, nodes: map[string]*machine{}, troubles: map[string]string{},
+		attention: map[*tracked]bool{}, changed: map[*tracked]bool{}, awaited: map[string]time.Time{},
+	}
+	defer t.notes.Wait()
+	defer c.active.Store(false)
+	defer func() {
+		for _, j := range t.jobs {
+			j.endWarning()
+		}
+	}()
+	if err := t.load(ctx); err != nil {
+		return err
+	}
+	var asked []question
+	for hinted := true; ; {
+		// However long the queue, reading it takes at most a fifth of the time.
+		nextLook := t.looked.Add(5 * t.lookCost)
+		if !hinted {
+			nextLook = t.looked.Add(max(c.Poll, 5*t.lookCost))
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-c.Scheduler.Changed():
+			hinted = true
+			continue
+		case q := <-c.questions:
+			asked = append(asked, q)
+		case <-t.inbox.wake:
+		case <-time.After(t.rest(nextLook)):
+		}
+		for len(c.questions) > 0 {
+			asked = append(asked, <-c.questions)
+		}
+		whole := !time.Now().Before(nextLook)
+		hinted = hinted && !whole
+		err := t.step(ctx, whole, asked)
+		asked = nil
+		if whole && err == nil {
+			c.active.Store(true)
+		}
+		t.complain("driving the scheduler", err)
+	}
+}
+
+// load takes up where the last connector stopped.
+func (t *term) load(ctx context.Context) (err error) {
+	// Its last events must reach the records first, or a job could be taken for a new one.
+	for range 100 {
+		if backlog, err := t.Bus.Backlog(ctx); backlog == 0 || err != nil {
+			break
+		}
+		sleep(ctx, 100*time.Millisecond)
+	}
+	if t.beats, err = t.Bus.Heartbeats(ctx); err != nil {
+		return err
+	}
+	if err := errors.Join(t.Records.Jobs.Watch(ctx, t.inbox.job), t.Records.Nodes.Watch(ctx, t.inbox.node)); err != nil {
+		return err
+	}
+	jobs, err := t.Records.Jobs.Open(ctx)
+	if err != nil {
+		return err
+	}
+	nodes, err := t.Records.Nodes.All(ctx)
+	t.absorb(jobs, nodes)
+	return err
+}
+
+// step looks, publishes and acts once.
+func (t *term) step(ctx context.Context, whole bool, asked []question) error {
+	t.absorb(t.inbox.take())
+	for _, q := range asked {
+		if t.running(q) == nil {
+			t.await(q.id)
+		}
+	}
+	var err error
+	if whole {
+		err = t.look(ctx)
+	} else if len(t.awaited) > 0 {
+		err = t.look(ctx, slices.Collect(maps.Keys(t.awaited))...)
+	}
+	for _, q := range asked {
+		q.answer <- t.answer(q, err)
+	}
+	t.due = time.Time{}
+	if err != nil {
+		clear(t.awaited)
+		return err
+	}
+	return errors.Join(t.flush(ctx), t.steerNodes(ctx), t.steerJobs(ctx), t.flush(ctx))
+}
+
+const (
+	glanceEvery = 15 * time.Millisecond
+	awaitFor    = 20 * time.Second
+)
+
+// await has the job looked at often, since the scheduler is about to change it.
+func (t *term) await(id string) { t.awaited[id] = time.Now() }
+
+// rest is how long there is nothing to do. Glances at awaited jobs thin out as they fail to change.
+func (t *term) rest(nextLook time.Time) time.Duration {
+	rest := time.Until(nextLook)
+	for id, since := range t.awaited {
+		if time.Since(since) > awaitFor {
+			delete(t.awaited, id)
+		}
+		rest = min(rest, glanceEvery+time.Since(since)/8)
+	}
+	if !t.due.IsZero() {
+		rest = min(rest, t.due.Sub(t.Now()))
+	}
+	return rest
+}
+
+// wakeAt makes sure of a step at the given time.
+func (t *term) wakeAt(at time.Time) {
+	if t.due.IsZero() || at.Before(t.due) {
+		t.due = at
+	}
+}
+
+// complain logs a trouble once, not at every poll.
+func (t *term) complain(doing string, err error) {
+	if err == nil {
+		delete(t.troubles, doing)
+	} else if t.troubles[doing] != err.Error() && !errors.Is(err, context.Canceled) {
+		t.troubles[doing] = err.Error()
+		slog.Warn("the connector will try again", "doing", doing, "error", err)
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
+
+// inbox collects the records that change while the connector is busy.
+type inbox struct {
+	mutex sync.Mutex
+	jobs  []requeue.Job
+	nodes []requeue.Node
+	wake  chan struct{}
+}
+
+func (in *inbox) job(job requeue.Job)    { in.add(func() { in.jobs = append(in.jobs, job) }) }
+func (in *inbox) node(node requeue.Node) { in.add(func() { in.nodes = append(in.nodes, node) }) }
+
+func (in *inbox) add(add func()) {
+	in.mutex.Lock()
+	defer in.mutex.Unlock()
+	add()
+	select {
+	case in.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (in *inbox) take() (jobs []requeue.Job, nodes []requeue.Node) {
+	in.mutex.Lock()
+	defer in.mutex.Unlock()
+	jobs, nodes, in.jobs, in.nodes = in.jobs, in.nodes, nil, nil
+	return jobs, nodes
+}

@@ -1,0 +1,127 @@
+package connect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/reprise/reprise/requeue"
+	"github.com/reprise/reprise/scheduler"
+)
+
+// snapshot says what a look at the queue covered.
+type snapshot struct {
+	began  time.Time
+	whole  bool
+	queued map[string]bool
+}
+
+// errAhead has the scheduler offer its endings again, once the queue has caught up with them.
+var errAhead = errors.New("the history is ahead of the queue")
+
+// catchUpFor is how long an ending waits for the queue to show the same.
+const catchUpFor = time.Hour
+
+// lookAtHistory gives attempts their exact ends, and finds those that came and went between polls.
+func (t *term) lookAtHistory(ctx context.Context, queue snapshot) error {
+	err := t.Scheduler.Endings(ctx, func(endings []scheduler.Job) error {
+		var ahead error
+		for _, ending := range endings {
+			err := t.seeEnding(ctx, ending, queue)
+			if err != nil && !errors.Is(err, errAhead) {
+				return err
+			}
+			if err != nil && queue.began.Sub(ending.Ended) < catchUpFor {
+				ahead = err
+			}
+		}
+		// The scheduler may drop them once this returns, so they must be stored first.
+		return cmp.Or(t.flush(ctx), ahead)
+	})
+	if errors.Is(err, errAhead) {
+		return nil
+	}
+	return err
+}
+
+func (t *term) seeEnding(ctx context.Context, ending scheduler.Job, queue snapshot) error {
+	j := t.jobs[ending.ID]
+	if j == nil || j.told.Submission.UID != ending.UID || j.told.Submission.Submitted.After(ending.Ended) {
+		if j == nil && (!queue.whole || queue.queued[ending.ID] || ending.Ended.After(queue.began.Add(-time.Second))) {
+			return errAhead
+		}
+		var err error
+		if j, err = t.recallEnded(ctx, ending); err != nil {
+			return err
+		}
+	}
+	inQueue := t.jobs[ending.ID] == j && (queue.queued[ending.ID] || !queue.whole)
+	s := j.attemptOf(ending)
+	if s.Confirmed {
+		return nil
+	}
+	if inQueue && s.Exit == "" {
+		return errAhead
+	}
+	s.Exit = cmp.Or(exits[ending.State], requeue.Requeued)
+	s.Partition, s.Ended, s.Confirmed = cmp.Or(ending.Partition, s.Partition), ending.Ended.UTC(), true
+	if s.Queued.IsZero() {
+		s.Queued = ending.Submitted.UTC()
+	}
+	if len(ending.Nodes) > 0 {
+		t.allocate(&s, ending)
+	}
+	t.tell(j, s)
+	if t.jobs[ending.ID] != j {
+		t.forget(j)
+	}
+	return nil
+}
+
+// recallEnded finds or makes the record of a job that the queue no longer shows.
+func (t *term) recallEnded(ctx context.Context, ending scheduler.Job) (*tracked, error) {
+	j, err := t.recall(ctx, ending.ID, ending.Ended)
+	if err != nil {
+		return nil, err
+	}
+	if j == nil || j.told.Submission.UID != ending.UID || j.latest().Last && j.attemptOf(ending).Seen.IsZero() {
+		submitted := cmp.Or(ending.Submitted, ending.Started, ending.Ended).UTC()
+		j = &tracked{told: requeue.Job{Key: requeue.NewKey(ending.ID, submitted)}}
+		j.told.Submission.Submitted = submitted
+		t.seeSubmission(j, ending)
+		j.news = nil
+	}
+	if t.jobs[ending.ID] == nil {
+		t.jobs[ending.ID] = j // until the end of this look, so that its other endings find it
+	}
+	return j, nil
+}
+
+// attemptOf finds the attempt that an ending is of, or else gives the next.
+func (j *tracked) attemptOf(ending scheduler.Job) requeue.Sighting {
+	sameRun := func(s requeue.Sighting) bool {
+		return s.Started.Equal(ending.Started) && slices.Equal(s.Nodes, ending.Nodes)
+	}
+	for _, matches := range []func(requeue.Sighting) bool{
+		func(s requeue.Sighting) bool { return s.Number == ending.Attempt },
+		func(s requeue.Sighting) bool { return s.Confirmed && sameRun(s) && s.Ended.Equal(ending.Ended) },
+		func(s requeue.Sighting) bool { return !s.Confirmed && sameRun(s) && !s.Started.IsZero() },
+		func(s requeue.Sighting) bool {
+			return !s.Confirmed && s.Queued.Equal(ending.Submitted) && !s.Queued.IsZero()
+		},
+		func(s requeue.Sighting) bool {
+			return !s.Confirmed && s.Started.IsZero() && !s.Queued.After(ending.Ended) &&
+				(s.Ended.IsZero() || s.Ended.Sub(ending.Ended).Abs() <= time.Second)
+		},
+	} {
+		if i := slices.IndexFunc(j.told.Attempts, func(a requeue.Attempt) bool { return matches(a.Sighting) }); i >= 0 {
+			return j.told.Attempts[i].Sighting
+		}
+		if ending.Attempt > 0 {
+			break
+		}
+	}
+	return requeue.Sighting{Number: cmp.Or(ending.Attempt, j.latest().Number+1)}
+}

@@ -1,0 +1,226 @@
+package connect
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/reprise/reprise/requeue"
+	"github.com/reprise/reprise/scheduler"
+)
+
+// look reads the given jobs from the scheduler, or the whole queue, and queues what is new.
+func (t *term) look(ctx context.Context, ids ...string) error {
+	whole, began := len(ids) == 0, t.Now()
+	if whole {
+		t.looked = time.Now()
+	}
+	jobs, err := t.Scheduler.Jobs(ctx, ids...)
+	if err != nil {
+		return err
+	}
+	// Nodes are read after jobs, so that a job is never seen requeued off a node that still looks well.
+	ending := whole || slices.ContainsFunc(jobs, t.hasEnded)
+	if ending {
+		if err := t.lookAtNodes(ctx); err != nil {
+			return err
+		}
+	}
+	if whole {
+		t.lookCost = time.Since(t.looked)
+	}
+	if err := t.readPause(ctx); err != nil {
+		return err
+	}
+	queued := map[string]bool{}
+	for _, job := range jobs {
+		queued[job.ID] = true
+		if err := t.see(ctx, job); err != nil {
+			return err
+		}
+	}
+	for _, id := range ids {
+		if !queued[id] {
+			delete(t.awaited, id)
+		}
+	}
+	t.readScripts(ctx, jobs, whole)
+	if !ending {
+		return nil
+	}
+	// A failure to read the history must not stop the requeueing that needs none.
+	historyErr := t.lookAtHistory(ctx, snapshot{began, whole, queued})
+	if whole {
+		for id, j := range t.jobs {
+			if !queued[id] && historyErr == nil {
+				t.forget(j)
+			}
+		}
+		t.seatJobs()
+	}
+	t.complain("reading the scheduler's history", historyErr)
+	return nil
+}
+
+func (t *term) hasEnded(job scheduler.Job) bool {
+	j := t.jobs[job.ID]
+	return j == nil || job.State != scheduler.Completing &&
+		(job.Attempt != j.latest().Number || job.State.Final() && j.latest().Exit == "")
+}
+
+var exits = map[scheduler.State]requeue.Exit{
+	scheduler.Completed: requeue.Completed, scheduler.Failed: requeue.Failed, scheduler.Cancelled: requeue.Cancelled,
+	scheduler.Timeout: requeue.TimedOut, scheduler.OutOfMemory: requeue.OutOfMemory, scheduler.NodeFail: requeue.NodeLost,
+}
+
+// see compares a job with what was known of it.
+func (t *term) see(ctx context.Context, job scheduler.Job) error {
+	if job.State == scheduler.Completing {
+		// It is between two states, and says nothing reliable of either.
+		if j := t.jobs[job.ID]; j != nil && j.live.State != scheduler.Completing {
+			j.live.State = scheduler.Completing
+			t.await(job.ID)
+		}
+		return nil
+	}
+	j, err := t.identify(ctx, job)
+	if err != nil || job.Attempt < j.latest().Number {
+		return err // a scheduler that was killed may come back with an older state
+	}
+	before := j.live
+	j.live, j.glimpsed = job, time.Now()
+	if job.State != before.State || job.Attempt != before.Attempt {
+		delete(t.awaited, job.ID)
+		t.attention[j] = true
+	}
+	t.closeEarlier(j, job)
+	t.seeSubmission(j, job)
+
+	s := j.told.Attempt(job.Attempt).Sighting
+	if s.Exit != "" && s.Exit != requeue.Unseen {
+		s.Last = s.Last || job.State.Final()
+		t.tell(j, s)
+		return nil
+	}
+	if job.State == scheduler.Pending {
+		t.seeWaiting(j, &s, before)
+	}
+	s.Partition, s.Queued, s.Observed = job.Partition, job.Submitted.UTC(), !t.actsOn(job)
+	if job.Attempt > 1 {
+		s.Queued = later(s.Queued, j.told.Attempt(job.Attempt-1).Ended)
+	}
+	s.Exit, s.Last, s.Forgotten = exits[job.State], job.State.Final(), false
+	if len(job.Nodes) > 0 && job.State != scheduler.Pending {
+		t.allocate(&s, job)
+	}
+	if job.State.Final() {
+		s.Ended = job.Ended.UTC()
+		j.endWarning()
+	}
+	t.tell(j, s)
+	return nil
+}
+
+func (t *term) allocate(s *requeue.Sighting, job scheduler.Job) {
+	s.Nodes, s.Started, s.Blocker = job.Nodes, job.Started.UTC(), ""
+	if job.CPUs > 0 && s.CPUs == 0 {
+		s.CPUs, s.NodeCPUs = job.CPUs, 0
+		for _, name := range job.Nodes {
+			s.NodeCPUs += t.machine(name).CPUs
+		}
+	}
+}
+
+// seeWaiting notes what a job waits on, and whether a person has taken it in hand.
+func (t *term) seeWaiting(j *tracked, s *requeue.Sighting, before scheduler.Job) {
+	job := j.live
+	wasBlocked := s.Blocker != ""
+	if s.Blocker = ""; job.Held || job.Blocked {
+		s.Blocker = job.Reason
+	} else if wasBlocked {
+		s.Unblocked = t.Now().UTC()
+	}
+	if !t.actsOn(job) && job.Attempt > 1 && s.Eligible.IsZero() {
+		s.Eligible = job.Eligible.UTC()
+	}
+
+	plan := j.record.Latest().Plan
+	planned := plan != nil && (job.Partition == plan.Partition || job.Partition == plan.From)
+	if s.Partition != "" {
+		s.Manual = s.Manual || s.Partition != job.Partition && (before.ID != "" || !planned)
+	} else if job.Attempt > 1 {
+		previous := j.told.Attempt(job.Attempt - 1)
+		s.Manual = previous.Partition != "" && !slices.Contains(strings.Split(job.Partition, ","), previous.Partitions()[0])
+	}
+	sameWait := before.State == scheduler.Pending && before.Attempt == job.Attempt && !before.Eligible.IsZero()
+	if sameWait && !job.Eligible.Equal(before.Eligible) && job.Eligible.After(t.Now().Add(2*time.Second)) {
+		s.Manual = true
+	}
+}
+
+// closeEarlier ends the attempts that the job has left behind.
+func (t *term) closeEarlier(j *tracked, job scheduler.Job) {
+	for number := max(1, j.latest().Number); number < job.Attempt; number++ {
+		s := j.told.Attempt(number).Sighting
+		down := slices.IndexFunc(s.Nodes, func(name string) bool { return t.machine(name).Down })
+		switch {
+		case s.Exit != "":
+			continue
+		case len(s.Nodes) == 0 || number < job.Attempt-1:
+			s.Exit = requeue.Unseen
+		case down >= 0:
+			// Slurm resets the submit time on a requeue, but not when a job loses all its nodes at once.
+			s.Exit, s.Ended = requeue.NodeLost, later(job.Submitted, t.machine(s.Nodes[down]).Since).UTC()
+		case s.Started.IsZero():
+			s.Exit, s.Ended = requeue.NodeLost, job.Submitted.UTC()
+		default:
+			s.Exit, s.Ended = requeue.Requeued, job.Submitted.UTC()
+		}
+		if s.Ended.Before(s.Started) {
+			s.Ended = time.Time{} // unknown, not guessed
+		}
+		j.endWarning()
+		t.tell(j, s)
+	}
+}
+
+// identify finds the job that the scheduler shows among those known, or begins to follow it.
+func (t *term) identify(ctx context.Context, job scheduler.Job) (*tracked, error) {
+	if j := t.jobs[job.ID]; j != nil {
+		if j.is(job) {
+			return j, nil
+		}
+		t.forget(j)
+	}
+	j := &tracked{told: requeue.Job{Key: requeue.NewKey(job.ID, job.Submitted)}}
+	j.told.Submission.Submitted = job.Submitted.UTC()
+	// Any other job that has a record is open, and so is followed already.
+	if job.Attempt > 1 || job.State.Final() {
+		known, err := t.recall(ctx, job.ID, job.Submitted)
+		if err != nil {
+			return nil, err
+		}
+		if known != nil && known.is(job) && (job.Attempt == 1 || !known.latest().Forgotten) {
+			j = known
+		}
+	}
+	t.jobs[job.ID] = j
+	return j, nil
+}
+
+// recall finds in the records the job that had the id at the given time.
+func (t *term) recall(ctx context.Context, id string, at time.Time) (*tracked, error) {
+	records, err := t.Records.Jobs.WithID(ctx, id)
+	for _, record := range slices.Backward(records) {
+		if !record.Submission.Seen.IsZero() && !record.Submission.Submitted.After(at) {
+			return adopt(record), nil
+		}
+	}
+	return nil, err
+}
+
+// is tells the same job from another that was given its id.
+func (j *tracked) is(job scheduler.Job) bool {
+	return job.UID == j.told.Submission.UID && (job.Attempt > 1 || job.Submitted.Equal(j.told.Submission.Submitted))
+}

@@ -1,0 +1,328 @@
+package connect
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/reprise/reprise/catalog"
+	"github.com/reprise/reprise/events"
+	"github.com/reprise/reprise/requeue"
+	"github.com/reprise/reprise/scheduler"
+)
+
+// ourReason marks the drains and downs that Reprise made. It undoes no others.
+const ourReason = "reprise: "
+
+// machine is one node name: how the scheduler shows it, and its record.
+type machine struct {
+	scheduler.Node
+	record requeue.Node
+	// jobs are those that had nodes here at the last look at the whole queue.
+	jobs []*tracked
+	// handled is the time of the last loss or notice that was acted on, or reported as ignored.
+	handled time.Time
+	resumed time.Time
+}
+
+func (t *term) machine(name string) *machine {
+	if t.nodes[name] == nil {
+		t.nodes[name] = new(machine)
+	}
+	return t.nodes[name]
+}
+
+func (m *machine) ours() bool { return strings.HasPrefix(m.Reason, ourReason) }
+
+func (m *machine) outOfService() bool { return m.Down || m.Drained }
+
+func (t *term) seatJobs() {
+	for _, m := range t.nodes {
+		m.jobs = nil
+	}
+	for _, j := range t.jobs {
+		if s := j.latest(); s.Exit == "" {
+			for _, name := range s.Nodes {
+				t.machine(name).jobs = append(t.machine(name).jobs, j)
+			}
+		}
+	}
+}
+
+// lookAtNodes publishes what has happened to the nodes since the last look.
+func (t *term) lookAtNodes(ctx context.Context) error {
+	nodes, err := t.Scheduler.Nodes(ctx)
+	if err != nil {
+		return err
+	}
+	lost, listed := map[string]time.Time{}, map[string]bool{}
+	for _, node := range nodes {
+		listed[node.Name] = true
+		m := t.machine(node.Name)
+		before := m.Node
+		m.Node = node
+		switch {
+		case node.Down && !before.Down && !m.ours() && !node.Since.IsZero():
+			lost[node.Name] = t.reportDown(ctx, m)
+		case node.Booting && !before.Booting:
+			t.event(ctx, events.NodeProvisioning, node.Name, t.Now(), events.Node{})
+		case !m.outOfService() && (before.Down || before.Drained && strings.HasPrefix(before.Reason, ourReason)):
+			t.event(ctx, events.NodeReady, node.Name, t.Now(), events.Node{})
+		}
+	}
+	for name, m := range t.nodes {
+		if !listed[name] { // Slurm may hide a cloud node once it is powered down
+			m.Off, m.Booting = true, false
+		}
+	}
+	if err := t.send(ctx); err != nil {
+		return err
+	}
+	t.awaitRecorded(ctx, lost)
+	return nil
+}
+
+// awaitRecorded gives losses a moment to be recorded before the ends of their
+// jobs are, so that the first charge is the right one and needs no correction.
+func (t *term) awaitRecorded(ctx context.Context, lost map[string]time.Time) {
+	ctx, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
+	defer cancel()
+	for name, at := range lost {
+		for len(t.machine(name).jobs) > 0 && ctx.Err() == nil {
+			record, _ := t.Records.Nodes.Get(ctx, name)
+			if slices.ContainsFunc(record.Losses, func(loss requeue.Loss) bool { return loss.At.Equal(at) }) {
+				break
+			}
+			sleep(ctx, 2*time.Millisecond)
+		}
+	}
+}
+
+// silence is how long without a heartbeat suggests, but never proves, that a node is gone.
+const silence = 3 * events.BeatInterval
+
+// reportDown publishes a loss that the scheduler found, dated by the best evidence here.
+func (t *term) reportDown(ctx context.Context, m *machine) time.Time {
+	kind, at, data := events.NodeFailed, m.Since, events.Node{Reason: m.Reason}
+	if slices.ContainsFunc(m.Partitions, t.isSpot) {
+		kind = events.NodeEvicted
+	}
+	earliest := m.Since.Add(-m.Timeout)
+	switch beat := t.lastBeat(m); {
+	case m.BootFailed:
+		if kind = events.NodeProvisionFailed; len(m.Partitions) == 1 {
+			data.Partition = m.Partitions[0]
+		}
+	case beat.After(earliest) && beat.Before(m.Since):
+		at, data.Heartbeat, data.Margin = beat, true, min(silence, m.Since.Sub(beat))
+	case m.Silent || !beat.IsZero() && beat.Before(m.Since):
+		// The scheduler pings three times in a timeout, which bounds what it knows.
+		at, data.Margin = earliest, m.Timeout/3
+	}
+	t.event(ctx, kind, m.Name, at, data)
+	return at
+}
+
+// lastBeat ignores the heartbeats of an earlier VM.
+func (t *term) lastBeat(m *machine) time.Time {
+	if beat := t.beats.Last(m.Name); beat.After(m.Booted) {
+		return beat
+	}
+	return time.Time{}
+}
+
+func (t *term) isSpot(partition string) bool {
+	p, err := t.Site.Partition(partition)
+	return err == nil && p.Tier == catalog.Spot
+}
+
+// present reports whether something that happened at that time happened to the VM that is there now.
+func (m *machine) present(at time.Time) bool { return m.Name != "" && !m.Off && !at.Before(m.Booted) }
+
+// death gives the time and cause of a loss that the scheduler does not know of yet.
+func (t *term) death(m *machine) (requeue.Loss, bool) {
+	if m.Down {
+		return requeue.Loss{}, false
+	}
+	if loss, dead := m.record.Dead(); dead && m.present(loss.At) && loss.At.After(m.handled) {
+		return loss, true
+	}
+	notice, doomed := t.doom(m)
+	if !doomed || t.Now().Before(notice.Act) {
+		return requeue.Loss{}, false
+	}
+	// A node that was warned is gone once its agent falls silent or, with no agent, at the deadline.
+	loss := requeue.Loss{Cause: notice.Cause, At: notice.Deadline, Source: requeue.FromScheduler}
+	gone := notice.Deadline
+	if beat := t.lastBeat(m); beat.After(notice.At.Add(-silence)) {
+		loss.At, loss.Margin, loss.Source, gone = beat, silence, requeue.FromHeartbeat, beat.Add(silence)
+	}
+	if t.Now().Before(gone) {
+		t.wakeAt(gone)
+		return loss, false
+	}
+	return loss, !loss.At.Equal(m.handled)
+}
+
+func (t *term) doom(m *machine) (requeue.Notice, bool) {
+	notice, doomed := m.record.Doomed(t.Now())
+	return notice, doomed && !m.Down && m.present(notice.At)
+}
+
+// steerNodes makes the scheduler's nodes match their records.
+func (t *term) steerNodes(ctx context.Context) error {
+	var dead, doomed, fit []*machine
+	sort := func() {
+		dead, doomed, fit = nil, nil, nil
+		for _, m := range t.nodes {
+			if _, is := t.death(m); is {
+				dead = append(dead, m)
+			} else if _, is := t.doom(m); is {
+				doomed = append(doomed, m)
+			} else if t.mayReturn(m) {
+				fit = append(fit, m)
+			}
+		}
+	}
+	sort()
+	// Requeueing wipes out a job's start, and the node may have a new VM by now: look first.
+	newlyDoomed := slices.ContainsFunc(doomed, func(m *machine) bool { return m.record.Notice.At.After(m.handled) })
+	if (len(dead) > 0 || newlyDoomed) && time.Since(t.looked) > t.lookCost+glanceEvery {
+		if err := errors.Join(t.look(ctx), t.flush(ctx)); err != nil {
+			return err
+		}
+		t.absorb(t.inbox.take())
+		sort()
+	}
+	return errors.Join(t.down(ctx, dead), t.evacuate(ctx, doomed), t.resume(ctx, fit))
+}
+
+// down tells the scheduler of all the dead nodes at once: one left out would strand a job that spans it.
+func (t *term) down(ctx context.Context, dead []*machine) error {
+	byReason := map[string][]*machine{}
+	for _, m := range dead {
+		loss, _ := t.death(m)
+		if loss.Source == requeue.FromScheduler || loss.Source == requeue.FromHeartbeat {
+			t.event(ctx, events.NodeEvicted, m.Name, loss.At, events.Node{
+				Maintenance: loss.Cause == requeue.Maintenance, Heartbeat: loss.Source == requeue.FromHeartbeat, Margin: loss.Margin,
+			})
+		}
+		if !t.actsOnNode(m) {
+			slog.Info("not acting: Reprise would have marked a node down", "node", m.Name, "cause", loss.Cause, "jobs", len(m.jobs))
+			m.handled = loss.At
+			continue
+		}
+		reason := ourReason + "node lost"
+		if m.Drained && !m.ours() {
+			reason = m.Reason // it stays the administrator's to bring back
+		}
+		byReason[reason] = append(byReason[reason], m)
+	}
+	err := t.send(ctx)
+	for reason, machines := range byReason {
+		done, failed := t.write(ctx, func(s scheduler.Writer) error { return s.Down(ctx, names(machines), reason) })
+		if err = errors.Join(err, failed); !done {
+			continue
+		}
+		slog.Info("marked nodes down", "nodes", names(machines))
+		for _, m := range machines {
+			loss, _ := t.death(m)
+			m.Down, m.Reason, m.Since, m.handled = true, reason, t.Now(), loss.At
+			for _, j := range m.jobs {
+				t.await(j.id())
+			}
+		}
+	}
+	return err
+}
+
+// evacuate drains the nodes under notice and, when it is time, moves their jobs off.
+func (t *term) evacuate(ctx context.Context, doomed []*machine) error {
+	var undrained []*machine
+	for _, m := range doomed {
+		notice := *m.record.Notice
+		if !t.actsOnNode(m) && notice.At.After(m.handled) {
+			slog.Info("not acting: Reprise would have drained a node", "node", m.Name, "deadline", notice.Deadline)
+		}
+		if m.handled = later(m.handled, notice.At); t.actsOnNode(m) && !m.Drained {
+			undrained = append(undrained, m)
+		}
+	}
+	if len(undrained) > 0 {
+		done, err := t.write(ctx, func(s scheduler.Writer) error { return s.Drain(ctx, names(undrained), ourReason+"eviction notice") })
+		if !done {
+			return err
+		}
+		for _, m := range undrained {
+			m.Drained, m.Reason, m.Since = true, ourReason+"eviction notice", t.Now()
+		}
+	}
+	var leaving []*tracked
+	for _, m := range doomed {
+		notice := *m.record.Notice
+		if t.Now().Before(notice.Act) {
+			t.wakeAt(notice.Act)
+			continue
+		}
+		for _, j := range m.jobs {
+			if j.live.State != scheduler.Running || !slices.Contains(j.live.Nodes, m.Name) {
+				continue
+			}
+			// A job without `reprise run` has only the scheduler's SIGTERM to save on.
+			listening := j.warning != nil || j.work().Protected()
+			j.warn(notice)
+			if m.Drained && (!listening || j.work().Ready.After(notice.Act)) {
+				leaving = append(leaving, j)
+			}
+		}
+	}
+	return t.requeue(ctx, leaving)
+}
+
+// mayReturn reports whether a node that Reprise took out, or that failed to boot, can serve again.
+func (t *term) mayReturn(m *machine) bool {
+	if !m.outOfService() || !m.ours() && !m.BootFailed || !t.actsOnNode(m) {
+		return false
+	}
+	// A drain outlasts its notice only by accident; a dead node needs a new VM.
+	if !m.Down || m.record.Ready.After(m.Since) || m.Booted.After(m.Since) {
+		return true
+	}
+	// The cloud makes a VM on demand. The wait spaces out tries at an empty pool,
+	// and keeps the kill of the old attempt away from a new one on the same name.
+	return m.Cloud && len(m.jobs) == 0 && t.Now().After(m.Since.Add(time.Duration(t.Site.Policy.BackoffBase)))
+}
+
+func (t *term) resume(ctx context.Context, fit []*machine) error {
+	fit = slices.DeleteFunc(fit, func(m *machine) bool { return t.Now().Sub(m.resumed) < retryAfter })
+	if len(fit) == 0 {
+		return nil
+	}
+	for _, m := range fit {
+		m.resumed = t.Now()
+	}
+	done, err := t.write(ctx, func(s scheduler.Writer) error { return s.Resume(ctx, names(fit)) })
+	if done {
+		slog.Info("brought nodes back", "nodes", names(fit))
+	}
+	return err
+}
+
+func names(machines []*machine) []string {
+	var names []string
+	for _, m := range machines {
+		names = append(names, m.Name)
+	}
+	slices.Sort(names)
+	return names
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

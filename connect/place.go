@@ -1,0 +1,222 @@
+package connect
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/reprise/reprise/requeue"
+	"github.com/reprise/reprise/scheduler"
+)
+
+const (
+	// A delay is asked for in steps, so that a job soon runs again if Reprise stops.
+	delayStep = 5 * time.Minute
+	// retryAfter spaces out the repeats of a write that has not shown its effect.
+	retryAfter = 5 * time.Second
+	// fresh is how old a view of a job may be when it is placed.
+	fresh = 250 * time.Millisecond
+)
+
+// placing is a plan, as far as it has been carried out.
+type placing struct {
+	attempt   int
+	partition string
+	notBefore time.Time
+}
+
+// work is what the running attempt has reported.
+func (j *tracked) work() requeue.Work {
+	if latest := j.record.Latest(); latest.Number == j.live.Attempt {
+		return latest.Work
+	}
+	return requeue.Work{}
+}
+
+// steerJobs makes the scheduler's jobs match their records.
+func (t *term) steerJobs(ctx context.Context) error {
+	var again []*tracked
+	placements := map[scheduler.Placement][]*tracked{}
+	now := t.Now()
+	for j := range t.attention {
+		wanted := j.record.Latest()
+		noting := t.note(ctx, j)
+		switch {
+		case j.live.State == scheduler.Running && j.work().Yield != "",
+			j.live.State.Final() && wanted.Plan != nil && wanted.Number == j.live.Attempt+1:
+			again = append(again, j)
+		case j.live.State == scheduler.Pending && wanted.Plan != nil && wanted.Number == j.live.Attempt:
+			if to, due := t.placement(j, *wanted.Plan, now); due {
+				placements[to] = append(placements[to], j)
+			}
+		case !noting:
+			delete(t.attention, j)
+		}
+	}
+	err := t.requeue(ctx, again)
+	for to, jobs := range placements {
+		err = errors.Join(err, t.place(ctx, jobs, to))
+	}
+	return err
+}
+
+// placement says what, if anything, the scheduler must be told now to carry out the plan.
+func (t *term) placement(j *tracked, plan requeue.Plan, now time.Time) (to scheduler.Placement, due bool) {
+	s := j.latest()
+	if s.Manual || j.live.Held || slices.ContainsFunc(s.Refused, func(r requeue.Refusal) bool { return r.Partition == plan.Partition }) {
+		return to, false
+	}
+	asked := j.asked.attempt == s.Number && j.asked.partition == plan.Partition
+	if !t.actsOn(j.live) {
+		if j.shadowed != (placing{attempt: s.Number, partition: plan.Partition}) {
+			j.shadowed = placing{attempt: s.Number, partition: plan.Partition}
+			slog.Info("not acting: Reprise would have placed a job", "job", j.id(), "plan", plan.Reason)
+		}
+		return to, false
+	}
+	if !s.In(plan.Partition) {
+		to.Partition = plan.Partition
+		if obstacle := t.obstacle(plan.Partition); obstacle != "" {
+			t.refuse(j, plan.Partition, obstacle)
+			return to, false
+		}
+	}
+	if !plan.Stopped && !plan.NotBefore.After(now) {
+		return to, !asked || !j.asked.notBefore.IsZero()
+	}
+	// The scheduler's own timer is slow, so the step outlasts the wait and the job is released when due.
+	to.NotBefore = now.Add(delayStep).Truncate(time.Second)
+	if !plan.Stopped {
+		t.wakeAt(plan.NotBefore)
+	}
+	return to, !asked || j.asked.notBefore.Sub(now) < delayStep/2
+}
+
+// obstacle says why no job can be moved to the partition, if that is so.
+func (t *term) obstacle(partition string) string {
+	if !t.Scope.hasPartition(partition) {
+		return "Reprise is not set to act on that partition"
+	}
+	return ""
+}
+
+func (t *term) refuse(j *tracked, partition, reason string) {
+	s := j.latest()
+	s.Refused = append(slices.Clone(s.Refused), requeue.Refusal{Partition: partition, Reason: reason})
+	t.tell(j, s)
+}
+
+// place moves, delays or releases waiting jobs, and checks what the scheduler made of it.
+func (t *term) place(ctx context.Context, jobs []*tracked, to scheduler.Placement) error {
+	jobs, err := t.refresh(ctx, jobs)
+	if err != nil || len(jobs) == 0 {
+		return err
+	}
+	placed, err := t.ask(ctx, jobs, to)
+	for _, j := range placed {
+		from := j.latest().Partition
+		if to.Partition != "" && (j.live.Unfit || j.live.Partition != to.Partition) {
+			t.refuse(j, to.Partition, "the scheduler cannot run it there: "+j.live.Reason)
+			_, failed := t.ask(ctx, []*tracked{j}, scheduler.Placement{Partition: from, NotBefore: to.NotBefore})
+			err = errors.Join(err, failed)
+			continue
+		}
+		plan := j.record.Latest().Plan
+		j.asked = placing{j.live.Attempt, plan.Partition, to.NotBefore}
+		slog.Info("placed a job", "job", j.id(), "attempt", j.live.Attempt, "plan", plan.Reason)
+		if s := j.latest(); j.live.State == scheduler.Pending {
+			s.Partition = j.live.Partition
+			t.tell(j, s)
+		} else {
+			j.live.State = scheduler.Pending // the next glance reports its start
+		}
+		if to.NotBefore.IsZero() {
+			t.await(j.id())
+		}
+	}
+	return err
+}
+
+// refresh drops the jobs that somebody has changed since they were last seen.
+func (t *term) refresh(ctx context.Context, jobs []*tracked) ([]*tracked, error) {
+	var stale []string
+	for _, j := range jobs {
+		if time.Since(j.glimpsed) > fresh {
+			stale = append(stale, j.id())
+		}
+	}
+	if len(stale) > 0 {
+		if err := t.look(ctx, stale...); err != nil {
+			return nil, err
+		}
+	}
+	return slices.DeleteFunc(jobs, func(j *tracked) bool {
+		return j.live.State != scheduler.Pending || j.live.Held || j.latest().Manual || j.live.Attempt != j.record.Latest().Number
+	}), nil
+}
+
+// ask places the jobs, and returns those that the scheduler still shows on the same attempt.
+func (t *term) ask(ctx context.Context, jobs []*tracked, to scheduler.Placement) ([]*tracked, error) {
+	var back []scheduler.Job
+	_, err := t.write(ctx, func(s scheduler.Writer) (err error) {
+		t.keepOutputs(ctx, s, jobs)
+		var live []scheduler.Job
+		for _, j := range jobs {
+			live = append(live, j.live)
+		}
+		back, err = s.Place(ctx, live, to)
+		return err
+	})
+	var placed []*tracked
+	for _, job := range back {
+		if j := t.jobs[job.ID]; j != nil && job.Attempt == j.live.Attempt && !job.Held {
+			j.live = job
+			placed = append(placed, j)
+		}
+	}
+	return placed, err
+}
+
+// requeue ends the jobs' attempts, or revives them.
+func (t *term) requeue(ctx context.Context, jobs []*tracked) error {
+	var due []scheduler.Job
+	for _, j := range jobs {
+		if t.actsOn(j.live) && j.told.Submission.Requeue && time.Since(j.requeued) > retryAfter {
+			j.requeued = time.Now()
+			due = append(due, j.live)
+			t.await(j.id())
+		}
+	}
+	if len(due) == 0 {
+		return nil
+	}
+	_, err := t.write(ctx, func(s scheduler.Writer) error {
+		return inParallel(due, func(job scheduler.Job) error {
+			slog.Info("requeueing a job", "job", job.ID, "attempt", job.Attempt)
+			return s.Requeue(ctx, job)
+		})
+	})
+	return err
+}
+
+// inParallel does every item, a few at a time, whether or not some fail.
+func inParallel[T any](items []T, do func(T) error) (err error) {
+	var group errgroup.Group
+	var mutex sync.Mutex
+	group.SetLimit(8)
+	for _, item := range items {
+		group.Go(func() error {
+			failed := do(item)
+			mutex.Lock()
+			defer mutex.Unlock()
+			err = errors.Join(err, failed)
+			return nil
+		})
+	}
+	return errors.Join(group.Wait(), err)
+}
