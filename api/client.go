@@ -5,11 +5,15 @@ package api
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
+	"time"
 )
 
 // ErrUnreachable means that no service answered.
@@ -28,6 +32,7 @@ type Client struct {
 	http  *http.Client
 	base  string
 	where string
+	munge *Munge
 }
 
 // Local returns a client of the service on this host whose state is in the folder.
@@ -37,8 +42,26 @@ func Local(folder string) *Client {
 			return new(net.Dialer).DialContext(ctx, "unix", path)
 		})
 	}
-	return &Client{&http.Client{Transport: &http.Transport{DialContext: dial}}, "http://reprise", folder}
+	return &Client{&http.Client{Transport: &http.Transport{DialContext: dial}}, "http://reprise", folder, nil}
 }
+
+// Remote returns a client of the service at an address. With no roots it trusts the system's.
+func Remote(address string, roots *x509.CertPool, munge Munge) (*Client, error) {
+	parsed, err := url.Parse(address)
+	if err != nil || parsed.Host == "" || parsed.Scheme != "https" && (parsed.Scheme != "http" || !Loopback(parsed.Hostname())) {
+		return nil, fmt.Errorf("%q is not the service's address: give https://HOST:PORT, or http:// for this host only", address)
+	}
+	transport := &http.Transport{
+		TLSClientConfig:     &tls.Config{RootCAs: roots},
+		DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+		TLSHandshakeTimeout: 5 * time.Second,
+	}
+	base := parsed.Scheme + "://" + parsed.Host
+	return &Client{&http.Client{Transport: transport}, base, base, &munge}, nil
+}
+
+// Loopback reports whether traffic to the host stays on this machine, and so needs no TLS.
+func Loopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
 
 func (c *Client) send(ctx context.Context, method, path string, body any) (*http.Response, error) {
 	payload, err := json.Marshal(body)
@@ -48,6 +71,13 @@ func (c *Client) send(ctx context.Context, method, path string, body any) (*http
 	request, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(payload))
 	if err != nil {
 		return nil, err
+	}
+	if c.munge != nil {
+		authorization, err := c.munge.Sign(ctx, method, request.URL.RequestURI(), payload)
+		if err != nil {
+			return nil, err
+		}
+		request.Header.Set("Authorization", authorization)
 	}
 	response, err := c.http.Do(request)
 	if err != nil {

@@ -1,0 +1,125 @@
+// Package gateway serves the API: the cluster's one door to the service.
+// It knows callers by what the cluster already trusts, and shows each only what is theirs.
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/reprise/reprise/api"
+	"github.com/reprise/reprise/connect"
+	"github.com/reprise/reprise/doctor"
+	"github.com/reprise/reprise/functions"
+)
+
+// Gateway is the API's server.
+type Gateway struct {
+	functions.Env
+	// Connector is nil in a process that only hosts functions.
+	Connector *connect.Connector
+	Stores    Stores
+	Munge     api.Munge
+	// Ready says why the process cannot do its work yet, if it cannot.
+	Ready func() error
+	// Check examines what only the process as a whole knows of.
+	Check func(context.Context) []doctor.Finding
+	// Admit gives an agent its way in to NATS; host is the name by which it reached us.
+	Admit func(node, host string) (api.NodeAccess, error)
+}
+
+// Server returns a server that answers on any number of listeners until ctx ends.
+func (g *Gateway) Server(ctx context.Context) *http.Server {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		if err := g.Ready(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	for pattern, handle := range map[string]endpoint{
+		"GET /v1/jobs":                                  g.listJobs,
+		"GET /v1/jobs/{id}":                             g.explainJob,
+		"PATCH /v1/jobs/{id}":                           g.setJob,
+		"GET /v1/jobs/{id}/attempts/{attempt}":          g.brief,
+		"GET /v1/jobs/{id}/attempts/{attempt}/notice":   g.awaitNotice,
+		"POST /v1/jobs/{id}/attempts/{attempt}/reports": g.hear,
+		"POST /v1/nodes/{node}/credentials":             g.admitAgent,
+		"POST /v1/events":                               adminOnly(g.emit),
+		"GET /v1/events":                                adminOnly(g.tail),
+		"GET /v1/dead-letters":                          adminOnly(g.deadLetters),
+		"POST /v1/dead-letters/{id}/replay":             adminOnly(g.replay),
+		"PUT /v1/pause":                                 adminOnly(g.pause),
+		"GET /v1/doctor":                                adminOnly(g.doctor),
+	} {
+		mux.Handle(pattern, g.serve(handle))
+	}
+	return &http.Server{
+		Handler:           mux,
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		ConnContext:       withPeer,
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       time.Minute,
+		MaxHeaderBytes:    16 << 10,
+	}
+}
+
+// call is a request from a known caller.
+type call struct {
+	*http.Request
+	caller caller
+	body   []byte
+}
+
+// An endpoint returns a value to send as JSON, or a stream.
+type endpoint func(context.Context, call) (any, error)
+
+type stream func(http.ResponseWriter)
+
+func (g *Gateway) serve(handle endpoint) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var reply any
+		c, err := g.identify(w, r)
+		if err == nil {
+			reply, err = handle(r.Context(), c)
+		}
+		w.Header().Set("Content-Type", "application/json")
+		if err != nil {
+			refusal, ok := errors.AsType[*api.Error](err)
+			if !ok {
+				refusal = &api.Error{Status: http.StatusServiceUnavailable, Message: err.Error()}
+			}
+			w.WriteHeader(refusal.Status)
+			reply = refusal
+		} else if flow, ok := reply.(stream); ok {
+			flow(w)
+			return
+		}
+		_ = json.NewEncoder(w).Encode(reply) // the caller has gone
+	}
+}
+
+func refuse(status int, format string, args ...any) error {
+	return &api.Error{Status: status, Message: fmt.Sprintf(format, args...)}
+}
+
+func input[T any](c call) (value T, err error) {
+	if err := json.Unmarshal(c.body, &value); err != nil {
+		return value, refuse(http.StatusBadRequest, "the request cannot be read: %v", err)
+	}
+	return value, nil
+}
+
+// since reads how far back a request asks to look.
+func (g *Gateway) since(c call) (time.Time, error) {
+	within, err := time.ParseDuration(c.URL.Query().Get("within"))
+	if err != nil {
+		return time.Time{}, refuse(http.StatusBadRequest, "within: %v", err)
+	}
+	return time.Now().Add(-within), nil
+}
