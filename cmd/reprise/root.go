@@ -17,6 +17,8 @@ func rootCommand() *cobra.Command {
 		estimateCommand,
 		runCommand,
 		checkpointCommand,
+		drillCommand, jobsCommand, whyCommand, setCommand,
+		serveCommand, connectCommand, agentCommand, eventsCommand, pauseCommand, resumeCommand, doctorCommand,
 		versionCommand,
 	} {
 		root.AddCommand(command(s))

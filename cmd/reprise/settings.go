@@ -1,15 +1,23 @@
 package main
 
 import (
+	"cmp"
+	"context"
+	"crypto/x509"
+	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/reprise/reprise/api"
+	"github.com/reprise/reprise/catalog"
 )
 
 const systemData = "/var/lib/reprise"
@@ -18,6 +26,9 @@ const systemData = "/var/lib/reprise"
 type settings struct {
 	siteFile string
 	data     string
+	url      string
+	ca       string
+	munge    api.Munge
 }
 
 func addSettings(root *cobra.Command) *settings {
@@ -25,6 +36,9 @@ func addSettings(root *cobra.Command) *settings {
 	flags := root.PersistentFlags()
 	flags.StringVar(&s.siteFile, "site", "", "site `file` that overrides the built-in sizes, prices and policy")
 	flags.StringVar(&s.data, "data", defaultData(), "state `folder`, where the service on this host is found")
+	flags.StringVar(&s.url, "url", "", "address of the service on another host, as https://HOST:PORT")
+	flags.StringVar(&s.ca, "ca", "", "PEM `file` of the authority that signed the service's certificate")
+	flags.StringVar(&s.munge.Socket, "munge-socket", "", "`path` of munged's socket, if it is not the usual one")
 	return s
 }
 
@@ -37,9 +51,61 @@ func defaultData() string {
 	return filepath.Join(home, ".local", "state", "reprise")
 }
 
+func (s *settings) spool() string { return filepath.Join(s.data, "spool") }
+
 // client returns a client of the service, without calling it.
 func (s *settings) client() (*api.Client, error) {
-	return api.Local(s.data), nil
+	if s.url == "" && api.ServedFrom(s.data) {
+		return api.Local(s.data), nil
+	}
+	site, err := s.site()
+	if err != nil {
+		return nil, err
+	}
+	address := cmp.Or(s.url, site.Service.URL)
+	if address == "" {
+		return api.Local(s.data), nil
+	}
+	roots, err := s.roots(site)
+	if err != nil {
+		return nil, err
+	}
+	return api.Remote(address, roots, s.munge)
+}
+
+// roots returns the site's own authority, or nil for the system's.
+func (s *settings) roots(site *catalog.Site) (*x509.CertPool, error) {
+	path := cmp.Or(s.ca, site.Service.CA)
+	if path == "" {
+		return nil, nil
+	}
+	roots := x509.NewCertPool()
+	if pem, err := os.ReadFile(path); err != nil || !roots.AppendCertsFromPEM(pem) {
+		return nil, fmt.Errorf("%s holds no certificate that can be read: give --ca a PEM file", path)
+	}
+	return roots, nil
+}
+
+// calling is reporting for a command whose result comes from the service.
+func calling[T any](s *settings, cmd *cobra.Command, call func(context.Context, *api.Client, []string) (T, error), show func(io.Writer, T)) *cobra.Command {
+	return reporting(cmd, func(cmd *cobra.Command, args []string) (result T, err error) {
+		client, err := s.client()
+		if err != nil {
+			return result, err
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), 2*time.Minute)
+		defer cancel()
+		result, err = call(ctx, client, args)
+		if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Status == http.StatusBadRequest {
+			err = usageError{err}
+		}
+		return result, err
+	}, show)
+}
+
+func durationFlag(cmd *cobra.Command, name string, value time.Duration, usage string) *time.Duration {
+	cmd.Flags().Var((*catalog.Duration)(&value), name, usage)
+	return &value
 }
 
 // flagsFromEnvironment fills each flag that was not given from REPRISE_ and its name.
