@@ -8,11 +8,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/reprise/reprise/doctor"
 	"github.com/reprise/reprise/scheduler"
 	"github.com/reprise/reprise/scheduler/slurm/slurmtest"
 )
 
-func (l *lab) finding(name string) Finding {
+func (l *lab) finding(name string) doctor.Finding {
 	l.t.Helper()
 	for _, finding := range l.slurm.Check(l.t.Context()) {
 		if finding.Name == name {
@@ -20,7 +21,7 @@ func (l *lab) finding(name string) Finding {
 		}
 	}
 	l.t.Fatalf("no finding on %s", name)
-	return Finding{}
+	return doctor.Finding{}
 }
 
 func TestAccountingKeepsEveryAttempt(t *testing.T) {
