@@ -154,6 +154,7 @@ func (c *Cluster) Down(ctx context.Context, nodes []string, reason string) error
 	if err := c.updateNodes(ctx, nodes, "state=down", reasonArgument(reason)); err != nil {
 		return err
 	}
+	c.backlog.add(jobs, time.Now())
 	_, err = c.updateJobs(ctx, wipedOut(jobs, nodes), scheduler.Placement{NotBefore: time.Now().Add(requeueDelay)})
 	return err
 }

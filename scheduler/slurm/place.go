@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,9 @@ import (
 
 // idsPerCall keeps an argument, and the time that one call takes, well within bounds.
 const idsPerCall = 1000
+
+// passWait bounds how long Place goes on asking for passes.
+const passWait = 7 * time.Second
 
 // overtaken is what scontrol says of a job that has moved on since it was read.
 var overtaken = []string{unknownJob, "no longer pending", "already finished", "already completing or completed", "Job is pending execution"}
@@ -58,7 +62,8 @@ func sameAttempt(now, then scheduler.Job) bool {
 
 // Place changes only the partition and the start time. A job that cannot run in
 // that partition comes back Unfit, whether Slurm moved it or refused to.
-// Jobs that Slurm has forgotten are left out.
+// Jobs that Slurm has forgotten are left out. Given more jobs than one scheduling
+// pass looks at, it may wait some seconds for the first pass, to ask for the next.
 func (c *Cluster) Place(ctx context.Context, jobs []scheduler.Job, to scheduler.Placement) ([]scheduler.Job, error) {
 	asked := map[string]scheduler.Job{}
 	for _, job := range jobs {
@@ -93,31 +98,60 @@ func (c *Cluster) Place(ctx context.Context, jobs []scheduler.Job, to scheduler.
 	}
 
 	// The wake job starts first, so that it has its node while the others cannot want it.
-	wake := func() {}
+	wake, woken := func() {}, false
 	if due {
-		wake, _ = c.startWakeJob(ctx, spareNode(nodes, waiting, to))
+		wake, woken = c.startWakeJob(ctx, spareNode(nodes, waiting, to))
 	}
+	requested := len(waiting)
 	refused, err := c.updateJobs(ctx, ids(plain(waiting)), to)
 	wake()
 	if err != nil {
 		return nil, err
 	}
-	all, waiting, err = read()
-	// One pass looks at only default_queue_depth jobs: go on while passes start some.
-	for left := len(jobs); err == nil && due && len(waiting) > 0 && len(waiting) < left; {
-		left = len(waiting)
-		if nodes, err = c.sinfo(ctx); err != nil {
-			break
-		}
-		wake, started := c.startWakeJob(ctx, spareNode(nodes, waiting, to))
-		if wake(); started {
-			all, waiting, err = read()
-		}
-	}
-	if err != nil {
+	if all, waiting, err = read(); err != nil {
 		return nil, err
 	}
 
+	// A pass looks at only so many jobs, and the next may be a minute off: ask
+	// for another each time that one has started some.
+	for deadline := time.Now().Add(passWait); due && len(waiting) > 0 && requested > c.passDepth(ctx) && time.Now().Before(deadline); {
+		if nodes, err = c.sinfo(ctx); err != nil {
+			return nil, err
+		}
+		spare := spareNode(nodes, waiting, to)
+		if spare == nil {
+			break
+		}
+		if len(waiting) == requested {
+			err = sleep(ctx, 200*time.Millisecond)
+		} else {
+			wake = func() {}
+			if woken {
+				wake, woken = c.startWakeJob(ctx, spare)
+			}
+			requested = len(waiting)
+			_, err = c.updateJobs(ctx, []string{waiting[0].ID}, to)
+			wake()
+		}
+		if err == nil {
+			all, waiting, err = read()
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return withMisfits(all, waiting, nodes, to, refused), nil
+}
+
+// passDepth is how many jobs an ordinary scheduling pass looks at.
+func (c *Cluster) passDepth(ctx context.Context) int {
+	conf, _ := c.currentSettings(ctx) // the default will do
+	_, depth, _ := strings.Cut(conf.get("SchedulerParameters"), "default_queue_depth=")
+	return cmp.Or(number(depth), 100)
+}
+
+// withMisfits marks the waiting jobs that the partition refused or cannot run.
+func withMisfits(all, waiting []queued, nodes []nodeRow, to scheduler.Placement, refused string) []scheduler.Job {
 	unfit := map[string]string{}
 	for _, job := range waiting {
 		if to.Partition != "" && job.Partition != to.Partition {
@@ -132,7 +166,7 @@ func (c *Cluster) Place(ctx context.Context, jobs []scheduler.Job, to scheduler.
 			placed[i].Unfit, placed[i].Reason = true, why
 		}
 	}
-	return placed, nil
+	return placed
 }
 
 // safeStart is when the jobs may start again. A node that saw an attempt end

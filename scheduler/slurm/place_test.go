@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/reprise/reprise/internal/need"
 	"github.com/reprise/reprise/scheduler"
@@ -36,6 +37,18 @@ func TestPlaceStartsJobsWithoutWaitingForAPass(t *testing.T) {
 	l.Run("scancel", jobs[0].ID)
 	l.ending(jobs[0].ID, scheduler.Cancelled)
 	expect(t, !slices.ContainsFunc(l.ended, func(job scheduler.Job) bool { return job.Name == wakeJobName }), "no wake job's ending", l.ended)
+}
+
+func TestBacklogClears(t *testing.T) {
+	var b backlog
+	now := time.Now()
+	lost := slices.Repeat([]queued{{Job: scheduler.Job{State: scheduler.Running}}}, 50)
+	b.add(lost, now)
+	expect(t, !b.heavy(now), "room after 50 lost jobs")
+	for range 3 {
+		b.add(lost, now)
+	}
+	expect(t, b.heavy(now.Add(21*time.Second)) && !b.heavy(now.Add(23*time.Second)), "200 to take two rounds")
 }
 
 func TestWakeJobsNameHidesNobodyElse(t *testing.T) {

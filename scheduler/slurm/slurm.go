@@ -38,6 +38,7 @@ type Cluster struct {
 	allocations allocations
 	boots       boots
 	history     history
+	backlog     backlog
 	outputs     [32]sync.Mutex // shared out by path
 }
 
