@@ -66,6 +66,12 @@ func (c *Client) SetPaused(ctx context.Context, paused bool) (Pause, error) {
 	return call[Pause](ctx, c, http.MethodPut, "/v1/pause", Pause{Paused: paused})
 }
 
+// Ready says why the service cannot do its work yet, if it cannot.
+func (c *Client) Ready(ctx context.Context) error {
+	_, err := call[struct{}](ctx, c, http.MethodGet, "/healthz", nil)
+	return err
+}
+
 // Doctor has the service check its own set-up.
 func (c *Client) Doctor(ctx context.Context) ([]doctor.Finding, error) {
 	return call[[]doctor.Finding](ctx, c, http.MethodGet, "/v1/doctor", nil)

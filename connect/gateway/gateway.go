@@ -36,11 +36,7 @@ type Gateway struct {
 func (g *Gateway) Server(ctx context.Context) *http.Server {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := g.Ready(); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ok")
+		respond(w, map[string]string{"status": "ok"}, g.Ready())
 	})
 	for pattern, handle := range map[string]endpoint{
 		"GET /v1/jobs":                                  g.listJobs,
@@ -88,20 +84,24 @@ func (g *Gateway) serve(handle endpoint) http.HandlerFunc {
 		if err == nil {
 			reply, err = handle(r.Context(), c)
 		}
-		w.Header().Set("Content-Type", "application/json")
-		if err != nil {
-			refusal, ok := errors.AsType[*api.Error](err)
-			if !ok {
-				refusal = &api.Error{Status: http.StatusServiceUnavailable, Message: err.Error()}
-			}
-			w.WriteHeader(refusal.Status)
-			reply = refusal
-		} else if flow, ok := reply.(stream); ok {
-			flow(w)
-			return
-		}
-		_ = json.NewEncoder(w).Encode(reply) // the caller has gone
+		respond(w, reply, err)
 	}
+}
+
+func respond(w http.ResponseWriter, reply any, err error) {
+	w.Header().Set("Content-Type", "application/json")
+	if err != nil {
+		refusal, ok := errors.AsType[*api.Error](err)
+		if !ok {
+			refusal = &api.Error{Status: http.StatusServiceUnavailable, Message: err.Error()}
+		}
+		w.WriteHeader(refusal.Status)
+		reply = refusal
+	} else if flow, ok := reply.(stream); ok {
+		flow(w)
+		return
+	}
+	_ = json.NewEncoder(w).Encode(reply) // the caller has gone
 }
 
 func refuse(status int, format string, args ...any) error {
