@@ -79,7 +79,7 @@ func (a Attempt) Loss() (Loss, bool) {
 			continue
 		}
 		// After a notice the attempt ran on until it was stopped.
-		if loss.Source == FromNotice || loss.At.After(a.Ended) {
+		if loss.Source == FromNotice || !loss.At.Before(a.endedBefore()) {
 			loss.At = a.Ended
 		}
 		if first.Node == "" || compareLosses(loss, first) < 0 {
