@@ -146,8 +146,14 @@ func (p *Policy) read(n *yaml.Node) error {
 
 func (c *Charging) read(n *yaml.Node) error {
 	return section(fields{
-		"free_under":         duration(&c.FreeUnder, 0),
-		"default_time_limit": duration(&c.DefaultTimeLimit, time.Second),
+		"free_under":          duration(&c.FreeUnder, 0),
+		"default_time_limit":  duration(&c.DefaultTimeLimit, time.Second),
+		"job_subsidy_cap":     amount(&c.JobSubsidyCap),
+		"project_subsidy_cap": amount(&c.ProjectSubsidyCap),
+		"uplift_percent":      percent(&c.Uplift),
+		"tax_percent":         percent(&c.Tax),
+		"storage_price":       amount(&c.Storage),
+		"require_project":     flag(&c.RequireProject),
 	})(n)
 }
 
@@ -160,5 +166,6 @@ func (s *Service) read(n *yaml.Node) error {
 		"partitions": list(&s.Partitions),
 		"accounts":   list(&s.Accounts),
 		"admins":     list(&s.Admins),
+		"finance":    list(&s.Finance),
 	})(n)
 }

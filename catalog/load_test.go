@@ -41,7 +41,7 @@ func TestSiteFileOverridesPiecemeal(t *testing.T) {
 	s := mustLoad(t, sample(t))
 	policy := Default().Policy
 	policy.MaxWait, policy.MaxAttempts = Duration(time.Hour), 20
-	if s.Policy != policy || s.Charging != (Charging{Duration(30 * time.Minute), Duration(24 * time.Hour)}) {
+	if s.Policy != policy || s.Charging != (Charging{FreeUnder: Duration(30 * time.Minute), DefaultTimeLimit: Duration(24 * time.Hour)}) {
 		t.Errorf("policy %+v, charging %+v", s.Policy, s.Charging)
 	}
 	if want := (Service{URL: "https://scheduler.example:8443", Admins: []string{"root", "hpc-admin"}}); !reflect.DeepEqual(s.Service, want) {

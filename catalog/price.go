@@ -1,6 +1,10 @@
 package catalog
 
-import "time"
+import (
+	"time"
+
+	"github.com/shopspring/decimal"
+)
 
 // Price is what one node costs for an hour.
 type Price struct {
@@ -17,9 +21,24 @@ type datedPrice struct {
 	from time.Time
 }
 
-// Price gives the price in force at a moment. Before the first dated price of a
-// size with no other, that price stands in, as indicative.
+// Price gives the price in force at a moment, with the site's uplift and tax.
 func (s *Site) Price(p Partition, at time.Time) Price {
+	price := s.listPrice(p, at)
+	price.Hourly = s.Charging.Gross(price.Hourly)
+	return price
+}
+
+// Gross adds the uplift and the tax to an amount, and rounds once.
+func (c Charging) Gross(net Money) Money {
+	if c.Uplift == 0 && c.Tax == 0 {
+		return net
+	}
+	factor := func(percent Money) decimal.Decimal { return decimal.New(int64(100*Unit+percent), -moneyPlaces-2) }
+	return Money(decimal.New(int64(net), 0).Mul(factor(c.Uplift)).Mul(factor(c.Tax)).Round(0).IntPart())
+}
+
+// listPrice lets the first dated price of a size with no other stand in before its date, as indicative.
+func (s *Site) listPrice(p Partition, at time.Time) Price {
 	history := s.prices[p.offer()]
 	for i := len(history) - 1; i >= 0; i-- {
 		if !history[i].from.After(at) {

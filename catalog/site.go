@@ -41,6 +41,14 @@ type Charging struct {
 	FreeUnder Duration
 	// DefaultTimeLimit prices a job when neither it nor its partition has a limit.
 	DefaultTimeLimit Duration
+	// The caps limit what the institution pays for one job and for one project. Zero is no limit.
+	JobSubsidyCap, ProjectSubsidyCap Money
+	// Uplift and then Tax are added to every price, in percent.
+	Uplift, Tax Money
+	// Storage is the price of a GiB for a month, for estimates.
+	Storage Money
+	// RequireProject has the finance check refuse a job that names no known project.
+	RequireProject bool
 }
 
 // Service says where the service is, and whom it serves.
@@ -48,6 +56,8 @@ type Service struct {
 	URL, CA, Store, NATS string
 	Partitions, Accounts []string
 	Admins               []string
+	// Finance lists those who may read every project's accounts.
+	Finance []string
 }
 
 // Partitions lists every partition, the site's own first.

@@ -92,7 +92,7 @@ func FuzzParseDuration(f *testing.F) {
 func TestNeedsKeepsItsStoredForm(t *testing.T) {
 	const stored = `{"nodes":2,"cpus":8,"cpus_per_node":4,"memory_mib":512,"gpus_per_node":1,"exclusive":true,"time_limit":60000000000}`
 	var got Needs
-	if err := json.Unmarshal([]byte(stored), &got); err != nil || got != (Needs{2, 8, 4, 512, 1, true, time.Minute}) {
+	if err := json.Unmarshal([]byte(stored), &got); err != nil || got != (Needs{Nodes: 2, CPUs: 8, CPUsPerNode: 4, MemoryMiB: 512, GPUsPerNode: 1, Exclusive: true, TimeLimit: time.Minute}) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }

@@ -170,6 +170,16 @@ func amount(into *Money) reader {
 	})
 }
 
+func percent(into *Money) reader {
+	return scalar(into, func(s string) (Money, error) {
+		m, err := ParseMoney(strings.TrimSpace(strings.TrimSuffix(s, "%")))
+		if err != nil || m < 0 || m > 1000*Unit {
+			return 0, fmt.Errorf("%.40q is not a percentage: write a number from 0 to 1000, such as 7.5", s)
+		}
+		return m, nil
+	})
+}
+
 func moment(into *time.Time) reader {
 	return scalar(into, func(s string) (time.Time, error) {
 		for _, layout := range []string{time.DateOnly, time.RFC3339} {

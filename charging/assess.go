@@ -25,6 +25,7 @@ const (
 	RuleStopped      Rule = "stopped"
 	RuleLostEarly    Rule = "lost-early"
 	RuleLostLate     Rule = "lost-late"
+	RuleCapped       Rule = "subsidy-capped"
 	RuleNeverStarted Rule = "never-started"
 	RuleUnpriced     Rule = "unpriced"
 )
@@ -34,6 +35,7 @@ var sentences = map[Rule]string{
 	RuleStopped:      "The attempt was cancelled, timed out or moved, so the project pays.",
 	RuleLostEarly:    "The node was lost within the free period, so the institution pays.",
 	RuleLostLate:     "The node was lost after the free period, so the project pays for the whole attempt.",
+	RuleCapped:       "The node was lost within the free period, but the subsidy had reached its cap, so the project pays.",
 	RuleNeverStarted: "The job never started, so nothing is charged.",
 	RuleUnpriced:     "The attempt cannot be priced yet, so nothing is charged.",
 }

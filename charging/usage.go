@@ -38,6 +38,8 @@ type Rate struct {
 	VM        string        `json:"vm"`
 	Tier      catalog.Tier  `json:"tier"`
 	Hourly    catalog.Money `json:"hourly"` // for one whole node
+	// Paygo is what a node of that size cost on paygo, where the attempt ran on spot. Zero is unknown.
+	Paygo catalog.Money `json:"paygo,omitempty"`
 	// Provisional marks a price that the site has not vouched for.
 	Provisional bool `json:"provisional,omitempty"`
 	Nodes       int  `json:"nodes"`
@@ -49,10 +51,15 @@ type Rate struct {
 // RateAt gives the rate for whole nodes of a partition at a moment.
 func RateAt(site *catalog.Site, p catalog.Partition, nodes int, at time.Time) Rate {
 	price := site.Price(p, at)
-	return Rate{
+	rate := Rate{
 		Partition: p.Name, VM: p.Size.VM, Tier: p.Tier, Nodes: nodes,
 		Hourly: price.Hourly, Provisional: price.BuiltIn || price.Indicative,
 	}
+	if p.Tier == catalog.Spot {
+		p.Tier = catalog.Paygo
+		rate.Paygo = site.Price(p, at).Hourly
+	}
+	return rate
 }
 
 // Usage is what is known of one attempt. A zero time is unknown.

@@ -71,6 +71,17 @@ func (t *term) placement(j *tracked, plan requeue.Plan, now time.Time) (to sched
 	if s.Manual || j.live.Held || slices.ContainsFunc(s.Refused, func(r requeue.Refusal) bool { return r.Partition == plan.Partition }) {
 		return to, false
 	}
+	if !j.record.Funding.Cleared() {
+		// Its funds are normally held within milliseconds. If they are not, it is kept waiting where it is.
+		if until := plan.Decided.Add(retryAfter); now.Before(until) {
+			t.wakeAt(until)
+			return to, false
+		}
+		plan.Partition, plan.Stopped = s.Partitions()[0], true
+	}
+	if plan.Stopped && j.live.Eligible.After(now.Add(delayStep)) {
+		return to, false // it waits anyway, for a start time of its owner's
+	}
 	asked := j.asked.attempt == s.Number && j.asked.partition == plan.Partition
 	if !t.actsOn(j.live) {
 		if j.shadowed != (placing{attempt: s.Number, partition: plan.Partition}) {
@@ -128,6 +139,9 @@ func (t *term) place(ctx context.Context, jobs []*tracked, to scheduler.Placemen
 		}
 		plan := j.record.Latest().Plan
 		j.asked = placing{j.live.Attempt, plan.Partition, to.NotBefore}
+		if to.Partition == "" && !j.latest().In(plan.Partition) {
+			j.asked.partition = j.latest().Partitions()[0] // its move waits for funds
+		}
 		slog.Info("placed a job", "job", j.id(), "attempt", j.live.Attempt, "plan", plan.Reason)
 		if s := j.latest(); j.live.State == scheduler.Pending {
 			s.Partition = j.live.Partition

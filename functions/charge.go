@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/reprise/reprise/charging"
 	"github.com/reprise/reprise/charging/ledger"
 	"github.com/reprise/reprise/events"
 	"github.com/reprise/reprise/requeue"
@@ -28,45 +29,85 @@ func charge(ctx context.Context, env Env, e events.Event) error {
 	return nil
 }
 
+// settleRounds bounds how often a job tries for funds that others keep taking. The sweep tries again.
+const settleRounds = 5
+
 // settle makes the ledger agree with the job's record, and then closes a finished job.
 func (env Env) settle(ctx context.Context, key requeue.Key) error {
-	for {
-		job, revision, err := env.Records.Jobs.Get(ctx, key)
-		if err != nil {
-			return err
-		}
+	job, _, err := env.Records.Jobs.Get(ctx, key)
+	for round := 0; err == nil && round < settleRounds; round++ {
 		if !job.Open(env.Site.Charging) {
 			return env.Records.Jobs.Close(ctx, key)
 		}
-		owed := job.Unsettled(env.Site.Charging)
-		if len(owed) == 0 {
+		if !job.Funding.Behind() && len(job.Unsettled(env.Site.Charging)) == 0 {
 			return nil
 		}
-		for _, attempt := range owed {
-			if err := env.post(ctx, job, attempt, revision); err != nil {
-				return err
+		job, err = env.post(ctx, job)
+	}
+	return err
+}
+
+// post sends the job's bill to the ledger, and notes in its record what came of that.
+func (env Env) post(ctx context.Context, job requeue.Job) (requeue.Job, error) {
+	bill := env.billOf(job)
+	receipt, err := env.Ledger.Settle(ctx, bill)
+	if err != nil {
+		return job, err
+	}
+	if receipt.Revision > bill.Revision {
+		return env.revise(ctx, job.Key, func(job *requeue.Job) {
+			// Only a record that was lost and made anew can be behind the ledger.
+			if job.Funding.Revision < receipt.Revision {
+				job.Funding.Revision = receipt.Revision + 1
+			}
+		})
+	}
+	posted := map[int]charging.Charge{}
+	for _, due := range bill.Charges {
+		standing := receipt.Charges[due.Attempt]
+		if posted[due.Attempt] = due.Charge; standing.Charge == due.Charge.Capped() {
+			posted[due.Attempt] = standing.Charge
+		}
+		if known := job.Attempt(due.Attempt).Posted; known == nil || *known != posted[due.Attempt] {
+			e := events.New(ctx, events.Sender{Role: events.Service}, events.ChargePosted, string(job.Key), env.Now(), standing)
+			e.Cloud.SetID(fmt.Sprint(job.Key, " ", due.Attempt, " ", standing.Charge))
+			if err := env.Bus.Publish(ctx, e); err != nil {
+				return job, err
 			}
 		}
 	}
+	return env.revise(ctx, job.Key, func(job *requeue.Job) {
+		if job.Funding.Settled <= bill.Revision {
+			job.Funding.Settled, job.Funding.Held = bill.Revision, receipt.Hold
+			for attempt, charge := range posted {
+				job.Attempt(attempt).Posted = &charge
+			}
+		}
+	})
 }
 
-func (env Env) post(ctx context.Context, job requeue.Job, attempt requeue.Attempt, revision uint64) error {
-	settlement := ledger.Settlement{
-		Job: string(job.Key), JobID: job.Key.ID(), Attempt: attempt.Number,
-		Owner: job.Submission.Owner, Project: job.Submission.Project, Currency: env.Site.Currency,
-		Usage: attempt.Usage(), Charge: attempt.Charge(env.Site.Charging), Revision: revision,
+func (env Env) billOf(job requeue.Job) ledger.Bill {
+	bill := ledger.Bill{Job: string(job.Key), Revision: job.Funding.Revision, Hold: job.Funding.Wanted}
+	for _, due := range job.Dues(env.Site) {
+		bill.Charges = append(bill.Charges, ledger.Settlement{
+			Job: bill.Job, JobID: job.Key.ID(), Array: job.Array(), Attempt: due.Attempt,
+			Owner: job.Submission.Owner, Project: due.Terms.Project, Currency: due.Terms.Currency,
+			Usage: job.Attempt(due.Attempt).Usage(), Charge: due.Charge, Caps: due.Terms.Caps,
+		})
 	}
-	if _, err := env.Ledger.Settle(ctx, settlement); err != nil {
-		return err
+	if by := job.Funding.AssignedBy; by != "" {
+		bill.By, bill.Why = by, "assigned to project "+job.Funding.Assigned
 	}
-	posted := events.New(ctx, events.Sender{Role: events.Service}, events.ChargePosted, string(job.Key), env.Now(), settlement)
-	posted.Cloud.SetID(fmt.Sprint(job.Key, " ", attempt.Number, " ", settlement.Charge))
-	if err := env.Bus.Publish(ctx, posted); err != nil {
-		return err
-	}
-	_, err := env.Records.Jobs.Update(ctx, job.Key, func(job *requeue.Job) error {
-		job.Attempt(attempt.Number).Posted = &settlement.Charge
-		return nil
-	})
-	return err
+	return bill
 }
+
+// Assign charges a job to a project, with the attempts that it has already made.
+func (env Env) Assign(ctx context.Context, key requeue.Key, project, by string) error {
+	if _, err := env.revise(ctx, key, func(job *requeue.Job) { job.Funding.Assigned, job.Funding.AssignedBy = project, by }); err != nil {
+		return err
+	}
+	return env.settle(ctx, key)
+}
+
+// summarise keeps a process's start from growing with the ledger.
+func summarise(ctx context.Context, env Env, _ events.Event) error { return env.Ledger.Summarise(ctx) }

@@ -2,20 +2,42 @@ package functions
 
 import (
 	"context"
-	"strings"
 
+	"github.com/reprise/reprise/charging/ledger"
 	"github.com/reprise/reprise/requeue"
 )
 
-// Revise changes a job's record and decides afresh, in one write.
+// Revise changes a job's record and decides afresh, in one write. It then holds or releases the funds for that decision.
 func (env Env) Revise(ctx context.Context, key requeue.Key, change func(*requeue.Job)) (requeue.Job, error) {
+	job, err := env.revise(ctx, key, change)
+	if f := job.Funding; err != nil || !f.Behind() || f.Wanted == nil && f.Held == nil {
+		return job, err
+	}
+	if err := env.settle(ctx, key); err != nil {
+		return job, err
+	}
+	job, _, err = env.Records.Jobs.Get(ctx, key)
+	return job, err
+}
+
+func (env Env) revise(ctx context.Context, key requeue.Key, change func(*requeue.Job)) (requeue.Job, error) {
 	return env.Records.Jobs.Update(ctx, key, func(job *requeue.Job) error {
+		dues := job.Dues(env.Site)
 		change(job)
 		world, err := env.worldOf(ctx, *job)
-		if err == nil {
-			*job = requeue.Decide(*job, world)
+		if err != nil {
+			return err
 		}
-		return err
+		nodes := map[string]requeue.Node{}
+		for _, name := range job.Unpriced() {
+			if nodes[name], err = env.Records.Nodes.Get(ctx, name); err != nil {
+				return err
+			}
+		}
+		job.FixTerms(world, nodes)
+		*job = requeue.Decide(*job, world)
+		job.WantHold(world, dues)
+		return nil
 	})
 }
 
@@ -24,16 +46,18 @@ func (env Env) worldOf(ctx context.Context, job requeue.Job) (world requeue.Worl
 	if world.Pools, err = env.Records.Pools.Get(ctx); err != nil {
 		return world, err
 	}
-	// Only a lost task of an array with --max-cost needs to know what the others spend.
-	id := job.Key.ID()
-	if job.Options().MaxCost == 0 || !strings.Contains(id, "_") || !job.MayNeedPlan() {
-		return world, nil
-	}
-	tasks, err := env.Records.Jobs.Array(ctx, id)
-	for _, task := range tasks {
-		if task.Key != job.Key && task.Submission.UID == job.Submission.UID {
-			world.Funds.Siblings += task.Committed(env.Site, world.Now)
-		}
-	}
+	err = env.Ledger.View(ctx, func(books *ledger.Books) { world.Funds = env.fundsOf(job, books) })
 	return world, err
+}
+
+func (env Env) fundsOf(job requeue.Job, books *ledger.Books) requeue.Funds {
+	scope := ledger.Scope{Project: job.Project(), Currency: env.Site.Currency, Member: job.Submission.Owner, Array: job.Array()}
+	return requeue.Funds{Project: books.Projects[scope.Project], Room: books.Room(string(job.Key), scope)}
+}
+
+// overtaken reports whether funds, prices or restrictions have changed under a job.
+func (env Env) overtaken(ctx context.Context, job requeue.Job) bool {
+	world := requeue.World{Site: env.Site, Now: env.Now().UTC()}
+	err := env.Ledger.Glance(ctx, func(books *ledger.Books) { world.Funds = env.fundsOf(job, books) })
+	return err == nil && job.Overtaken(world)
 }

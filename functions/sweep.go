@@ -12,11 +12,11 @@ import (
 func sweep(ctx context.Context, env Env, _ events.Event) error {
 	jobs, err := env.Records.Jobs.Open(ctx)
 	for _, job := range jobs {
-		if job.MayNeedPlan() {
+		if job.MayNeedPlan() || env.overtaken(ctx, job) {
 			_, failed := env.Revise(ctx, job.Key, func(*requeue.Job) {})
 			err = errors.Join(err, failed)
 		}
-		if job.State().Ended() || len(job.Unsettled(env.Site.Charging)) > 0 {
+		if job.State().Ended() || job.Funding.Behind() || len(job.Unsettled(env.Site.Charging)) > 0 {
 			err = errors.Join(err, env.settle(ctx, job.Key))
 		}
 	}

@@ -67,6 +67,7 @@ var Table = []Function{
 	{Name: "charge", Handle: charge, On: []events.Type{
 		events.AttemptEnded, events.JobEnded,
 		events.NodeEvictionNotice, events.NodeEvicted, events.NodeFailed, events.NodeScaledDown}},
+	{Name: "summary", Handle: summarise, Every: 30 * time.Second},
 	{Name: "sweep", Handle: sweep, Every: 30 * time.Second},
 }
 

@@ -11,7 +11,8 @@ import (
 // Attempt is one try at running a job, from the queue to its end.
 type Attempt struct {
 	Sighting
-	// Rates are fixed when the attempt starts.
+	// Terms and Rates are fixed when the attempt starts.
+	Terms *charging.Terms `json:"terms,omitempty"`
 	Rates []charging.Rate `json:"rates,omitempty"`
 	// Losses is the evidence that its nodes went away.
 	Losses []Loss `json:"losses,omitempty"`
@@ -181,7 +182,11 @@ func (a Attempt) Charge(rules catalog.Charging) charging.Charge {
 	if !a.billable() {
 		return charging.Charge{Payer: charging.Project}
 	}
-	return charging.Assess(rules, a.Usage())
+	charge := a.assess(rules)
+	if a.Posted != nil && *a.Posted == charge.Capped() {
+		return *a.Posted
+	}
+	return charge
 }
 
 // billable leaves out an attempt that was cancelled in the queue.
@@ -201,14 +206,7 @@ func (a Attempt) expected() bool { return a.Seen.IsZero() && !a.Work.Protected()
 
 // price fixes the attempt's rate the first time that it can be known.
 func (a *Attempt) price(site *catalog.Site) {
-	if a.Started.IsZero() || len(a.Rates) > 0 {
-		return
-	}
-	if p, err := site.Partition(a.Partition); err == nil {
-		rate := charging.RateAt(site, p, len(a.Nodes), a.Started)
-		if 0 < a.CPUs && a.CPUs < a.NodeCPUs {
-			rate.CPUs, rate.OfCPUs = a.CPUs, a.NodeCPUs
-		}
-		a.Rates = []charging.Rate{rate}
+	if !a.Started.IsZero() && len(a.Rates) == 0 {
+		a.Rates = a.ratesOn(site, nil)
 	}
 }

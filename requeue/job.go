@@ -37,6 +37,8 @@ type Submission struct {
 	Requeue   bool          `json:"requeue"`
 	Needs     catalog.Needs `json:"needs"`
 	Options   Options       `json:"options,omitzero"`
+	// Width is how many tasks of its array the partition can run at once, or zero.
+	Width int `json:"width,omitempty"`
 }
 
 // Observation is the scheduler's word on a job: the data of its events.
@@ -52,6 +54,7 @@ type Job struct {
 	// Amended replaces the script's options once the owner has changed them.
 	Amended  *Options  `json:"amended,omitempty"`
 	Attempts []Attempt `json:"attempts"` // by number
+	Funding  Funding   `json:"funding,omitzero"`
 }
 
 // Observe merges the scheduler's word into the record.
@@ -105,7 +108,7 @@ func (j Job) State() charging.Outcome {
 
 // Open reports whether anything is still to happen to the job or its charges.
 func (j Job) Open(rules catalog.Charging) bool {
-	return !j.State().Ended() || len(j.Unsettled(rules)) > 0
+	return !j.State().Ended() || j.Funding.Behind() || len(j.Unsettled(rules)) > 0
 }
 
 // Unsettled lists the attempts whose charge in the ledger is missing or out of date.

@@ -105,6 +105,7 @@ type Node struct {
 	Notice  *Notice   `json:"notice,omitempty"`
 	Losses  []Loss    `json:"losses,omitempty"`
 	Tenants []Tenant  `json:"tenants,omitempty"`
+	VMs     []VM      `json:"vms,omitempty"`
 }
 
 // A node's record covers the day for which Azure retries an event, with room to spare.

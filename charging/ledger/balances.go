@@ -1,8 +1,10 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/reprise/reprise/catalog"
 )
@@ -36,6 +38,17 @@ func (b Balances) Apply(t Transaction) error {
 		}
 	}
 	return nil
+}
+
+func (b Balances) sorted() []Posting {
+	list := make([]Posting, 0, len(b))
+	for account, amount := range b {
+		list = append(list, Posting{account, amount})
+	}
+	slices.SortFunc(list, func(a, b Posting) int {
+		return cmp.Or(cmp.Compare(a.Project, b.Project), cmp.Compare(a.Currency, b.Currency), cmp.Compare(a.Kind, b.Kind))
+	})
+	return list
 }
 
 func (b Balances) add(account Account, amount catalog.Money) error {

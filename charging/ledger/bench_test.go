@@ -19,7 +19,7 @@ func BenchmarkStorm(b *testing.B) {
 	if _, err := js.CreateStream(b.Context(), jetstream.StreamConfig{Name: "bare"}); err != nil {
 		b.Fatal(err)
 	}
-	payload, _ := json.Marshal(Transaction{Entries: []Entry{eviction("j", 1, 1, 1).entry("job.j.1.1.charge")}})
+	payload, _ := json.Marshal(Transaction{Entries: []Entry{eviction("j", 1, 1, 1).Charges[0].entry("job.j.1.charge.1")}})
 	var bare, ours time.Duration
 	for round := 0; b.Loop(); round++ {
 		began := time.Now()

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/reprise/reprise/catalog"
+	"github.com/reprise/reprise/charging"
+	"github.com/reprise/reprise/charging/project"
 )
 
 // formatVersion changes only when an older release would misread a transaction.
@@ -21,10 +23,19 @@ type Transaction struct {
 	// Position orders the transactions, from 1.
 	Position uint64    `json:"-"`
 	Posted   time.Time `json:"posted"`
-	// Revision is that of the job record which a settlement was derived from.
+	// Job is the key of the job whose bill this settles, and Revision is that bill's.
+	Job      string `json:"job,omitempty"`
 	Revision uint64 `json:"revision,omitempty"`
 	// Entries is empty when a later revision only confirmed the standing charge.
 	Entries []Entry `json:"entries,omitempty"`
+	// Order is the instruction that the entries carry out.
+	Order *Order `json:"order,omitempty"`
+	// Project is a project's settings from now on, Closes a month that is frozen, and By who did either.
+	Project *project.Project `json:"project,omitempty"`
+	Closes  Month            `json:"closes,omitempty"`
+	By      string           `json:"by,omitempty"`
+
+	raw []byte
 }
 
 // Kind says why an entry moves money.
@@ -38,17 +49,22 @@ const (
 	Release  Kind = "release"  // from Held to ProjectFunds, citing the hold
 	Funding  Kind = "funding"  // between Outside and ProjectFunds
 	Transfer Kind = "transfer" // between the ProjectFunds of two projects
+	Refund   Kind = "refund"   // from Subsidy to ProjectFunds
 )
 
 // Entry is one movement of money. Its postings add up to zero.
 type Entry struct {
 	ID       string    `json:"id"`
 	Kind     Kind      `json:"kind"`
-	Postings []Posting `json:"postings"`
-	// Cites is the ID of the entry that this one reverses or releases.
+	Postings []Posting `json:"postings,omitempty"`
+	// Cites is the ID of the entry that this one reverses, releases, replaces or refunds.
 	Cites string `json:"cites,omitempty"`
 	// Settlement is the evidence for a charge. A reversal repeats that of the charge it undoes.
 	Settlement *Settlement `json:"settlement,omitempty"`
+	// Hold is what a hold is for. A release repeats it.
+	Hold *charging.Hold `json:"hold,omitempty"`
+	// CostCode is the project's when the charge was posted.
+	CostCode string `json:"cost_code,omitempty"`
 	// By and Why are for an entry that a person ordered.
 	By  string `json:"by,omitempty"`
 	Why string `json:"why,omitempty"`
@@ -79,8 +95,12 @@ type Account struct {
 	Currency string      `json:"currency"`
 }
 
-func (e Entry) reversed(id string) Entry {
-	reversal := Entry{ID: id, Kind: Reversal, Cites: e.ID, Settlement: e.Settlement}
+func move(amount catalog.Money, from, to Account) []Posting {
+	return []Posting{{from, -amount}, {to, amount}}
+}
+
+func (e Entry) undone(id string, kind Kind) Entry {
+	reversal := Entry{ID: id, Kind: kind, Cites: e.ID, Settlement: e.Settlement, Hold: e.Hold, CostCode: e.CostCode}
 	for _, p := range e.Postings {
 		reversal.Postings = append(reversal.Postings, Posting{p.Account, -p.Amount})
 	}
@@ -88,7 +108,10 @@ func (e Entry) reversed(id string) Entry {
 }
 
 func (e Entry) check() error {
-	if e.Kind == Charge && e.Settlement == nil {
+	if (e.Kind == Hold || e.Kind == Release) && e.Hold == nil {
+		return errors.New("a hold does not say what it is for")
+	}
+	if (e.Kind == Charge || e.Kind == Reversal) && e.Settlement == nil {
 		return errors.New("a charge has no settlement")
 	}
 	totals := Balances{}
@@ -106,7 +129,7 @@ func (e Entry) check() error {
 }
 
 func decode(position uint64, data []byte) (Transaction, error) {
-	t := Transaction{Position: position}
+	t := Transaction{Position: position, raw: data}
 	err := json.Unmarshal(data, &t)
 	if t.Version > formatVersion {
 		return Transaction{}, fmt.Errorf("ledger position %d is in format %d, and this release reads %d: upgrade Reprise", position, t.Version, formatVersion)

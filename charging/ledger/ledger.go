@@ -1,8 +1,8 @@
-// Package ledger keeps charges in an append-only, double-entry ledger on NATS JetStream.
+// Package ledger keeps charges, holds, funds and projects in an append-only, double-entry ledger on NATS JetStream.
 //
 // Each transaction is one message, on a subject made from its ID, and is written
 // only if that subject is still empty. That alone makes a write atomic and
-// once for ever. No balance is stored, so writers share nothing but the stream.
+// once for ever. Balances are derived by each reader, so writers share nothing but the stream.
 package ledger
 
 import (
@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -33,6 +34,8 @@ type Ledger struct {
 	js       jetstream.JetStream
 	stream   jetstream.Stream
 	inFlight chan struct{}
+	ordering sync.Mutex
+	follower
 }
 
 func streamConfig() jetstream.StreamConfig {
@@ -60,7 +63,7 @@ func Open(ctx context.Context, js jetstream.JetStream) (*Ledger, error) {
 	if mend := mendFor(stream.CachedInfo().Config); mend != "" {
 		return nil, fmt.Errorf("the stream %s could lose ledger entries: %s", streamName, mend)
 	}
-	return &Ledger{js, stream, make(chan struct{}, maxInFlight)}, nil
+	return &Ledger{js: js, stream: stream, inFlight: make(chan struct{}, maxInFlight), follower: follower{reading: make(chan struct{}, 1)}}, nil
 }
 
 func mendFor(c jetstream.StreamConfig) string {
@@ -89,7 +92,7 @@ func (l *Ledger) create(ctx context.Context, t Transaction) (taken *Transaction,
 		if !isConflict(err) {
 			return err
 		}
-		winner, err := l.get(ctx, subjectPrefix+t.ID)
+		winner, err := l.get(ctx, t.ID)
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
 			return retry.RetryableError(err) // the other write has not landed yet, and may never
 		}
@@ -104,8 +107,15 @@ func isConflict(err error) bool {
 	return ok && (refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || refusal.ErrorCode == codeWriteUnderWay)
 }
 
-func (l *Ledger) get(ctx context.Context, subject string) (Transaction, error) {
-	msg, err := l.stream.GetLastMsgForSubject(ctx, subject)
+func (l *Ledger) get(ctx context.Context, id string) (Transaction, error) {
+	return decodeStored(l.stream.GetLastMsgForSubject(ctx, subjectPrefix+id))
+}
+
+func (l *Ledger) at(ctx context.Context, position uint64) (Transaction, error) {
+	return decodeStored(l.stream.GetMsg(ctx, position))
+}
+
+func decodeStored(msg *jetstream.RawStreamMsg, err error) (Transaction, error) {
 	if err != nil {
 		return Transaction{}, err
 	}

@@ -37,13 +37,16 @@ func TestVersion1ReadsAndCanBeSettledOnto(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if settle(t, l, eviction("j", 1, 57, 7)) || !settle(t, l, eviction("j", 2, 70, 9)) {
+	if audit, err := l.Verify(t.Context()); err != nil || len(audit.Faults) > 0 || audit.Holds != 1 {
+		t.Errorf("%+v, %v", audit, err)
+	}
+	if settle(t, l, holding(eviction("j", 1, 57, 7), 2, 100)) || !settle(t, l, eviction("j", 2, 70, 9)) {
 		t.Error("want the stored charge known, and a new one posted after its hold")
 	}
 	wantCharges(t, l, "j", eviction("j", 1, 57, 7), eviction("j", 2, 70, 9))
 	wantBalances(t, l, Balances{
-		chem(Outside): -500 * catalog.Unit, chem(ProjectFunds): 280 * catalog.Unit, chem(Held): 100 * catalog.Unit,
-		chem(Subsidy): -57 * catalog.Unit, chem(Spent): 127 * catalog.Unit, {ProjectFunds, "bio", "USD"}: 50 * catalog.Unit,
+		chem(Outside): -500 * catalog.Unit, chem(ProjectFunds): 385 * catalog.Unit,
+		chem(Subsidy): -62 * catalog.Unit, chem(Spent): 127 * catalog.Unit, {ProjectFunds, "bio", "USD"}: 50 * catalog.Unit,
 	})
 }
 
@@ -113,7 +116,7 @@ func TestWhatCannotBeTrustedIsNeverSkipped(t *testing.T) {
 	} {
 		js := natstest.JetStream(t)
 		l := open(t, js)
-		if _, err := js.Publish(t.Context(), subjectPrefix+"job.j.1.1", []byte(stored)); err != nil {
+		if _, err := js.Publish(t.Context(), subjectPrefix+"job.j.1", []byte(stored)); err != nil {
 			t.Fatal(err)
 		}
 		_, _, summing := l.Balances(t.Context())

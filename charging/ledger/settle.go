@@ -9,135 +9,163 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/reprise/reprise/catalog"
 	"github.com/reprise/reprise/charging"
 )
-
-// ErrConflict means that one revision of a job gave two different settlements.
-// The first stands until a later revision is settled.
-var ErrConflict = errors.New("the same revision was settled differently: check that every host has the same site file")
 
 // Settlement is the charge for one attempt, with the evidence for it.
 type Settlement struct {
 	// Job is the job's key: letters, digits, _ and -. Unlike JobID, the scheduler's, it is never reused.
 	Job      string          `json:"job"`
 	JobID    string          `json:"job_id"`
+	Array    string          `json:"array,omitempty"`
 	Attempt  int             `json:"attempt"`
 	Owner    string          `json:"owner"`
 	Project  string          `json:"project"`
 	Currency string          `json:"currency"`
 	Usage    charging.Usage  `json:"usage"`
 	Charge   charging.Charge `json:"charge"`
-	// Revision is that of the job record which the settlement was derived from.
-	Revision uint64 `json:"revision"`
+	Caps     charging.Caps   `json:"caps,omitzero"`
 }
 
-// Settle makes s the standing charge for its attempt, and reports whether it posted entries.
-// A repeat or a lower revision changes nothing. A higher revision that differs reverses
-// the standing charge and posts the new one in a single write.
+// Bill is all that one job owes and should hold.
+type Bill struct {
+	Job string
+	// Revision orders a job's bills.
+	Revision uint64
+	Charges  []Settlement
+	Hold     *charging.Hold
+	// By and Why are for the charges of a job that a person has stepped in on.
+	By, Why string
+}
+
+// Receipt is what stands in the ledger for a job.
+type Receipt struct {
+	// Revision is above the bill's if a later bill came first. The bill has then changed nothing.
+	Revision uint64
+	// Charges are by attempt. One differs from the bill's if the subsidy had no room for it.
+	Charges map[int]Settlement
+	// Hold differs from the bill's if there was no room for that.
+	Hold *charging.Hold
+	// Wrote says that this call posted entries.
+	Wrote bool
+}
+
+// Settle makes the ledger agree with a bill. Releasing a hold, charging its attempt and holding
+// for the next are one write, and so are a reversal and the charge that replaces it.
 //
-// After an error the write may or may not have landed: call Settle again.
-func (l *Ledger) Settle(ctx context.Context, s Settlement) (posted bool, err error) {
+// After an error a write may or may not have landed: call Settle again.
+func (l *Ledger) Settle(ctx context.Context, bill Bill) (receipt Receipt, err error) {
 	select {
 	case l.inFlight <- struct{}{}:
 		defer func() { <-l.inFlight }()
-		posted, err = l.settle(ctx, s)
+		receipt, err = l.settle(ctx, bill)
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
 	if err != nil {
-		return false, fmt.Errorf("settle attempt %d of job %.60q: %w", s.Attempt, s.Job, err)
+		return Receipt{}, fmt.Errorf("settle job %.60q: %w", bill.Job, err)
 	}
-	return posted, nil
+	return receipt, nil
 }
 
-// settle writes first and reads only when refused, so a new charge is one round trip.
-// An attempt's transactions are numbered without gaps: to write the next, a writer must have read them all.
-func (l *Ledger) settle(ctx context.Context, s Settlement) (bool, error) {
-	s, err := s.asStored()
+// settle relies on a job's transactions being numbered without gaps: to write the next, a writer must have read them all.
+func (l *Ledger) settle(ctx context.Context, bill Bill) (Receipt, error) {
+	bill, err := bill.asStored()
 	if err != nil {
-		return false, err
+		return Receipt{}, err
 	}
-	var books attemptBooks
-	for step := 1; ; step++ {
-		same := books.charge != nil && s.sameAs(*books.charge.Settlement)
-		if books.charge != nil && s.Revision <= books.revision {
-			if s.Revision == books.revision && !same {
-				return false, ErrConflict
-			}
-			return false, nil
+	job, err := l.readJob(ctx, bill.Job)
+	if err != nil {
+		return Receipt{}, err
+	}
+	for wrote := false; ; {
+		if job.revision > bill.Revision {
+			return job.receipt(wrote), nil
 		}
-		next := Transaction{
-			Version: formatVersion, ID: fmt.Sprintf("job.%s.%d.%d", s.Job, s.Attempt, step),
-			Posted: time.Now().UTC(), Revision: s.Revision,
+		// Only a claim on a limit depends on what other jobs have written.
+		view := l.Glance
+		if bill.claims() {
+			view = l.View
 		}
-		// An unchanged charge still records its revision, or a late one in between would displace it.
-		if !same {
-			if books.charge != nil {
-				next.Entries = append(next.Entries, books.charge.reversed(next.ID+".reversal"))
-			}
-			next.Entries = append(next.Entries, s.entry(next.ID+".charge"))
+		var next Transaction
+		if err := view(ctx, func(b *Books) { next = job.next(bill, b) }); err != nil {
+			return Receipt{}, err
 		}
+		// A bill that changes nothing still records its revision, or a late one in between would displace it.
+		if len(next.Entries) == 0 && job.steps > 0 && job.revision == bill.Revision {
+			return job.receipt(wrote), nil
+		}
+		next.Posted = time.Now().UTC()
 		taken, err := l.create(ctx, next)
-		if err != nil || taken == nil {
-			return !same, err
+		if err != nil {
+			return Receipt{}, err
 		}
-		books.apply(*taken)
+		if taken != nil {
+			next = *taken
+		}
+		wrote = wrote || taken == nil && len(next.Entries) > 0
+		job.apply(next)
 	}
 }
 
-// attemptBooks is what one attempt's transactions come to.
-type attemptBooks struct {
-	charge   *Entry // the one not reversed
-	revision uint64
-}
-
-func (b *attemptBooks) apply(t Transaction) {
-	b.revision = max(b.revision, t.Revision)
-	for _, e := range t.Entries {
-		if e.Kind == Charge {
-			b.charge = &e
+func (b Bill) claims() bool {
+	for _, s := range b.Charges {
+		if s.Caps.Project > 0 {
+			return true
 		}
 	}
+	return b.Hold != nil
 }
 
-func (s Settlement) entry(id string) Entry {
-	payer := ProjectFunds
-	if s.Charge.Payer == charging.Institution {
-		payer = Subsidy
-	}
-	return Entry{ID: id, Kind: Charge, Settlement: &s, Postings: []Posting{
-		{Account{payer, s.Project, s.Currency}, -s.Charge.Cost},
-		{Account{Spent, s.Project, s.Currency}, s.Charge.Cost},
-	}}
+func (s Settlement) scope() Scope { return Scope{s.Project, s.Currency, s.Owner, s.Array} }
+
+// exceeds reports whether the charge would take a subsidy past a cap.
+func (s Settlement) exceeds(limit, subsidy catalog.Money) bool {
+	return limit > 0 && s.Charge != s.Charge.Capped() && subsidy+s.Charge.Cost > limit
 }
+
+func (s Settlement) capped() Settlement {
+	s.Charge = s.Charge.Capped()
+	return s
+}
+
+func (s Settlement) sameAs(other Settlement) bool { return reflect.DeepEqual(s, other) }
 
 var jobKey = regexp.MustCompile(`^[A-Za-z0-9_-]{1,200}$`)
 
 var errJobKey = errors.New("a job's key is 1 to 200 letters, digits, _ and -")
 
-// asStored checks s and returns it as it will read back, so that a repeat compares equal.
-func (s Settlement) asStored() (stored Settlement, err error) {
-	switch {
-	case !jobKey.MatchString(s.Job):
-		return s, errJobKey
-	case s.Attempt < 0:
-		return s, errors.New("the attempt number is negative")
-	case s.Currency == "":
-		return s, errors.New("the currency is missing")
-	case s.Charge.Payer != charging.Project && s.Charge.Payer != charging.Institution:
-		return s, fmt.Errorf("%.20q is not a payer", s.Charge.Payer)
-	case s.Charge.Cost < 0:
-		return s, errors.New("the cost is negative")
+// asStored checks the bill and returns it as it will read back, so that a repeat compares equal.
+func (b Bill) asStored() (stored Bill, err error) {
+	if !jobKey.MatchString(b.Job) {
+		return b, errJobKey
 	}
-	s.Usage.Started, s.Usage.Ended = s.Usage.Started.UTC(), s.Usage.Ended.UTC()
-	data, err := json.Marshal(s)
+	if h := b.Hold; h != nil && (h.Amount < 0 || h.Currency == "") {
+		return b, errors.New("the hold is negative, or has no currency")
+	}
+	data, err := json.Marshal(b)
 	if err == nil {
 		err = json.Unmarshal(data, &stored)
+	}
+	for i := 0; err == nil && i < len(stored.Charges); i++ {
+		s := &stored.Charges[i]
+		s.Usage.Started, s.Usage.Ended = s.Usage.Started.UTC(), s.Usage.Ended.UTC()
+		err = s.check()
 	}
 	return stored, err
 }
 
-func (s Settlement) sameAs(other Settlement) bool {
-	s.Revision = other.Revision
-	return reflect.DeepEqual(s, other)
+func (s Settlement) check() error {
+	switch {
+	case s.Attempt < 0:
+		return errors.New("the attempt number is negative")
+	case s.Currency == "":
+		return errors.New("the currency is missing")
+	case s.Charge.Payer != charging.Project && s.Charge.Payer != charging.Institution:
+		return fmt.Errorf("%.20q is not a payer", s.Charge.Payer)
+	case s.Charge.Cost < 0:
+		return errors.New("the cost is negative")
+	}
+	return nil
 }

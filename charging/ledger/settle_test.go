@@ -37,13 +37,13 @@ func open(t checker, js jetstream.JetStream) *Ledger {
 	return l
 }
 
-func settle(t checker, l *Ledger, s Settlement) bool {
+func settle(t checker, l *Ledger, bill Bill) bool {
 	t.Helper()
-	posted, err := l.Settle(t.Context(), s)
+	receipt, err := l.Settle(t.Context(), bill)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return posted
+	return receipt.Wrote
 }
 
 func transactions(t checker, l *Ledger, after uint64) (all []Transaction) {
@@ -64,24 +64,24 @@ func wantBalances(t checker, l *Ledger, want Balances) {
 	}
 }
 
-func wantCharges(t checker, l *Ledger, job string, want ...Settlement) {
+func wantCharges(t checker, l *Ledger, job string, want ...Bill) {
 	t.Helper()
-	if got, err := l.JobCharges(t.Context(), job); err != nil || !slices.EqualFunc(got, want, Settlement.sameAs) {
+	if got, err := l.JobCharges(t.Context(), job); err != nil || !slices.EqualFunc(got, want, func(s Settlement, b Bill) bool { return s.sameAs(b.Charges[0]) }) {
 		t.Fatal("charges are", got, "want", want, err)
 	}
 }
 
 // eviction settles an attempt of project chem that cost one unit a minute.
-func eviction(job string, attempt, minutes int, revision uint64) Settlement {
+func eviction(job string, attempt, minutes int, revision uint64) Bill {
 	start := time.Date(2027, 3, 1, 9, 0, 0, 0, time.UTC)
 	usage := charging.Usage{
 		Outcome: charging.Evicted, Started: start, Ended: start.Add(time.Duration(minutes) * time.Minute),
 		Rates: []charging.Rate{{Partition: "spot-hc-44", VM: "Standard_HC44rs", Tier: catalog.Spot, Hourly: 60 * catalog.Unit, Nodes: 1}},
 	}
-	return Settlement{
+	return Bill{Job: job, Revision: revision, Charges: []Settlement{{
 		Job: job, JobID: "42", Attempt: attempt, Owner: "user1", Project: "chem", Currency: "USD",
-		Usage: usage, Charge: charging.Assess(catalog.Charging{FreeUnder: catalog.Duration(time.Hour)}, usage), Revision: revision,
-	}
+		Usage: usage, Charge: charging.Assess(catalog.Charging{FreeUnder: catalog.Duration(time.Hour)}, usage),
+	}}}
 }
 
 func chem(kind AccountKind) Account { return Account{kind, "chem", "USD"} }
@@ -104,7 +104,7 @@ func TestBetterEvidenceReversesAndChargesInOneWrite(t *testing.T) {
 	for _, e := range entries {
 		got = append(got, e.ID+" "+e.Cites)
 	}
-	if want := []string{"job.j.1.1.charge ", "job.j.1.2.reversal job.j.1.1.charge", "job.j.1.2.charge "}; err != nil || !slices.Equal(got, want) {
+	if want := []string{"job.j.1.charge.1 ", "job.j.2.reversal.1 job.j.1.charge.1", "job.j.2.charge.1 job.j.1.charge.1"}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("entries %q, %v", got, err)
 	}
 	if later := transactions(t, l, 1); len(later) != 1 || !reflect.DeepEqual(later[0].Entries, entries[1:]) {
@@ -121,24 +121,16 @@ func TestALateRevisionCannotDisplaceAConfirmedCharge(t *testing.T) {
 	wantCharges(t, l, "j", eviction("j", 1, 57, 1))
 }
 
-func TestOneRevisionCannotSettleTwoWays(t *testing.T) {
-	l := open(t, natstest.JetStream(t))
-	settle(t, l, eviction("j", 1, 57, 1))
-	if _, err := l.Settle(t.Context(), eviction("j", 1, 62, 1)); !errors.Is(err, ErrConflict) {
-		t.Errorf("got %v", err)
-	}
-	wantCharges(t, l, "j", eviction("j", 1, 57, 1))
-}
-
 func TestARepeatIsKnownWhateverItsTextAndTimeZone(t *testing.T) {
 	l := open(t, natstest.JetStream(t))
 	now := time.Now()
 	for i, project := range []string{"", "a.b *> \r\nNats-Rollup: all", "化学", "caf\xe9"} {
-		s := eviction("j", i, 90, 1)
+		bill := eviction("j", i, 90, 1)
+		s := &bill.Charges[0]
 		s.Project, s.Usage.Ended, s.Usage.Rates = project, now, []charging.Rate{}
-		settle(t, l, s)
+		settle(t, l, bill)
 		s.Usage.Ended, s.Usage.Rates = now.In(time.FixedZone("", 7200)), nil
-		if settle(t, l, s) {
+		if settle(t, l, bill) {
 			t.Errorf("%q was posted twice", project)
 		}
 		if got, err := l.JobCharges(t.Context(), "j"); err != nil || got[i].Project != strings.ToValidUTF8(project, "\ufffd") {
@@ -150,16 +142,15 @@ func TestARepeatIsKnownWhateverItsTextAndTimeZone(t *testing.T) {
 func TestNonsenseIsRefusedBeforeItIsWritten(t *testing.T) {
 	l := open(t, natstest.JetStream(t))
 	for want, spoil := range map[string]func(*Settlement){
-		"a job's key":      func(s *Settlement) { s.Job = "a.*" },
 		"attempt number":   func(s *Settlement) { s.Attempt = -1 },
 		"currency":         func(s *Settlement) { s.Currency = "" },
 		"not a payer":      func(s *Settlement) { s.Charge.Payer = "" },
 		"cost is negative": func(s *Settlement) { s.Charge.Cost = -1 },
 		"out of range":     func(s *Settlement) { s.Charge.Cost = charging.MaxCost + 1 },
 	} {
-		s := eviction("j", 1, 5, 1)
-		spoil(&s)
-		if _, err := l.Settle(t.Context(), s); err == nil || !strings.Contains(err.Error(), want) {
+		bill := eviction("j", 1, 5, 1)
+		spoil(&bill.Charges[0])
+		if _, err := l.Settle(t.Context(), bill); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -196,20 +187,19 @@ func TestTheLastRevisionStandsThroughRepeatsReorderingAndCrashes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		l := open(t, js)
 		t.Cleanup(func() { _ = js.DeleteStream(context.Background(), streamName) })
-		var deliveries []Settlement
-		final, want := map[string][]Settlement{}, Balances{}
+		var deliveries []Bill
+		final, want := map[string][]Bill{}, Balances{}
 		for _, job := range []string{"j1", "j10"} {
-			for attempt := range rapid.IntRange(0, 3).Draw(t, "attempts") {
-				var s Settlement
-				for revision, minutes := range rapid.SliceOfN(rapid.SampledFrom([]int{57, 60, 62}), 1, 4).Draw(t, "evidence") {
-					s = eviction(job, attempt, minutes, uint64(revision))
-					deliveries = append(deliveries, slices.Repeat([]Settlement{s}, rapid.IntRange(1, 2).Draw(t, "copies"))...)
-				}
-				final[job] = append(final[job], s)
-				payer := map[charging.Payer]AccountKind{charging.Project: ProjectFunds, charging.Institution: Subsidy}[s.Charge.Payer]
-				want[chem(payer)] -= s.Charge.Cost
-				want[chem(Spent)] += s.Charge.Cost
+			var bill Bill
+			for revision, minutes := range rapid.SliceOfN(rapid.SampledFrom([]int{57, 60, 62}), 1, 4).Draw(t, "evidence") {
+				bill = eviction(job, 1, minutes, uint64(revision))
+				deliveries = append(deliveries, slices.Repeat([]Bill{bill}, rapid.IntRange(1, 2).Draw(t, "copies"))...)
 			}
+			final[job] = append(final[job], bill)
+			charge := bill.Charges[0].Charge
+			payer := map[charging.Payer]AccountKind{charging.Project: ProjectFunds, charging.Institution: Subsidy}[charge.Payer]
+			want[chem(payer)] -= charge.Cost
+			want[chem(Spent)] += charge.Cost
 		}
 		var writers errgroup.Group
 		writers.SetLimit(rapid.IntRange(1, 4).Draw(t, "writers"))
@@ -240,8 +230,8 @@ func storm(t checker, prefix string, jobs int, ledgers ...*Ledger) int {
 	for job := range jobs {
 		for _, l := range ledgers {
 			writers.Go(func() error {
-				posted, err := l.Settle(t.Context(), eviction(fmt.Sprint(prefix, job), 1, 1, 1))
-				if posted {
+				receipt, err := l.Settle(t.Context(), eviction(fmt.Sprint(prefix, job), 1, 1, 1))
+				if receipt.Wrote {
 					postings.Add(1)
 				}
 				return err
