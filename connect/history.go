@@ -48,7 +48,7 @@ func (t *term) lookAtHistory(ctx context.Context, queue snapshot) error {
 
 func (t *term) seeEnding(ctx context.Context, ending scheduler.Job, queue snapshot) error {
 	j := t.jobs[ending.ID]
-	if j == nil || j.told.Submission.UID != ending.UID || j.told.Submission.Submitted.After(ending.Ended) {
+	if j == nil || !j.mayHaveHad(ending) {
 		if j == nil && (!queue.whole || queue.queued[ending.ID] || ending.Ended.After(queue.began.Add(-time.Second))) {
 			return errAhead
 		}
@@ -78,6 +78,16 @@ func (t *term) seeEnding(ctx context.Context, ending scheduler.Job, queue snapsh
 		t.forget(j)
 	}
 	return nil
+}
+
+// mayHaveHad tells the job's own endings from those of an earlier job with its id.
+// A job first seen after a requeue shows a submit time later than its first attempts.
+func (j *tracked) mayHaveHad(ending scheduler.Job) bool {
+	if j.told.Submission.UID != ending.UID {
+		return false
+	}
+	known := j.attemptOf(ending)
+	return !j.told.Submission.Submitted.After(ending.Ended) || known.Confirmed || known.Exit == requeue.Unseen && known.Queued.IsZero()
 }
 
 // recallEnded finds or makes the record of a job that the queue no longer shows.

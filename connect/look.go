@@ -1,6 +1,7 @@
 package connect
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -168,7 +169,7 @@ func (t *term) closeEarlier(j *tracked, job scheduler.Job) {
 		case s.Exit != "":
 			continue
 		case len(s.Nodes) == 0 || number < job.Attempt-1:
-			s.Exit = requeue.Unseen
+			s.Exit, s.Partition = requeue.Unseen, cmp.Or(s.Partition, job.Partition)
 		case down >= 0:
 			// Slurm resets the submit time on a requeue, but not when a job loses all its nodes at once.
 			s.Exit, s.Ended = requeue.NodeLost, later(job.Submitted, t.machine(s.Nodes[down]).Since).UTC()

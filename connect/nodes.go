@@ -23,9 +23,9 @@ type machine struct {
 	record requeue.Node
 	// jobs are those that had nodes here at the last look at the whole queue.
 	jobs []*tracked
-	// handled is the time of the last loss or notice that was acted on, or reported as ignored.
-	handled time.Time
-	resumed time.Time
+	// heard is the time of the last loss or notice that was considered, and downed of the last loss acted on.
+	heard, downed time.Time
+	resumed       time.Time
 }
 
 func (t *term) machine(name string) *machine {
@@ -36,6 +36,13 @@ func (t *term) machine(name string) *machine {
 }
 
 func (m *machine) ours() bool { return strings.HasPrefix(m.Reason, ourReason) }
+
+// firstNews reports whether what happened at that time is being considered for the first time.
+func (m *machine) firstNews(at time.Time) bool {
+	first := !at.Equal(m.heard)
+	m.heard = at
+	return first
+}
 
 func (m *machine) outOfService() bool { return m.Down || m.Drained }
 
@@ -147,7 +154,7 @@ func (t *term) death(m *machine) (requeue.Loss, bool) {
 	if m.Down {
 		return requeue.Loss{}, false
 	}
-	if loss, dead := m.record.Dead(); dead && m.present(loss.At) && loss.At.After(m.handled) {
+	if loss, dead := m.record.Dead(); dead && m.present(loss.At) && loss.At.After(m.downed) {
 		return loss, true
 	}
 	notice, doomed := t.doom(m)
@@ -164,7 +171,7 @@ func (t *term) death(m *machine) (requeue.Loss, bool) {
 		t.wakeAt(gone)
 		return loss, false
 	}
-	return loss, !loss.At.Equal(m.handled)
+	return loss, !loss.At.Equal(m.downed)
 }
 
 func (t *term) doom(m *machine) (requeue.Notice, bool) {
@@ -189,8 +196,9 @@ func (t *term) steerNodes(ctx context.Context) error {
 	}
 	sort()
 	// Requeueing wipes out a job's start, and the node may have a new VM by now: look first.
-	newlyDoomed := slices.ContainsFunc(doomed, func(m *machine) bool { return m.record.Notice.At.After(m.handled) })
-	if (len(dead) > 0 || newlyDoomed) && time.Since(t.looked) > t.lookCost+glanceEvery {
+	urgent := slices.ContainsFunc(doomed, func(m *machine) bool { return !m.record.Notice.At.Equal(m.heard) }) ||
+		slices.ContainsFunc(dead, func(m *machine) bool { loss, _ := t.death(m); return t.actsOnNode(m) || !loss.At.Equal(m.heard) })
+	if urgent && time.Since(t.looked) > t.lookCost+glanceEvery {
 		if err := errors.Join(t.look(ctx), t.flush(ctx)); err != nil {
 			return err
 		}
@@ -205,14 +213,16 @@ func (t *term) down(ctx context.Context, dead []*machine) error {
 	byReason := map[string][]*machine{}
 	for _, m := range dead {
 		loss, _ := t.death(m)
-		if loss.Source == requeue.FromScheduler || loss.Source == requeue.FromHeartbeat {
+		news := m.firstNews(loss.At)
+		if news && (loss.Source == requeue.FromScheduler || loss.Source == requeue.FromHeartbeat) {
 			t.event(ctx, events.NodeEvicted, m.Name, loss.At, events.Node{
 				Maintenance: loss.Cause == requeue.Maintenance, Heartbeat: loss.Source == requeue.FromHeartbeat, Margin: loss.Margin,
 			})
 		}
 		if !t.actsOnNode(m) {
-			slog.Info("not acting: Reprise would have marked a node down", "node", m.Name, "cause", loss.Cause, "jobs", len(m.jobs))
-			m.handled = loss.At
+			if news {
+				slog.Info("not acting: Reprise would have marked a node down", "node", m.Name, "cause", loss.Cause, "jobs", len(m.jobs))
+			}
 			continue
 		}
 		reason := ourReason + "node lost"
@@ -230,7 +240,7 @@ func (t *term) down(ctx context.Context, dead []*machine) error {
 		slog.Info("marked nodes down", "nodes", names(machines))
 		for _, m := range machines {
 			loss, _ := t.death(m)
-			m.Down, m.Reason, m.Since, m.handled = true, reason, t.Now(), loss.At
+			m.Down, m.Reason, m.Since, m.downed = true, reason, t.Now(), loss.At
 			for _, j := range m.jobs {
 				t.await(j.id())
 			}
@@ -244,10 +254,10 @@ func (t *term) evacuate(ctx context.Context, doomed []*machine) error {
 	var undrained []*machine
 	for _, m := range doomed {
 		notice := *m.record.Notice
-		if !t.actsOnNode(m) && notice.At.After(m.handled) {
+		if m.firstNews(notice.At) && !t.actsOnNode(m) {
 			slog.Info("not acting: Reprise would have drained a node", "node", m.Name, "deadline", notice.Deadline)
 		}
-		if m.handled = later(m.handled, notice.At); t.actsOnNode(m) && !m.Drained {
+		if t.actsOnNode(m) && !m.Drained {
 			undrained = append(undrained, m)
 		}
 	}

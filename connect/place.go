@@ -143,12 +143,10 @@ func (t *term) place(ctx context.Context, jobs []*tracked, to scheduler.Placemen
 			j.asked.partition = j.latest().Partitions()[0] // its move waits for funds
 		}
 		slog.Info("placed a job", "job", j.id(), "attempt", j.live.Attempt, "plan", plan.Reason)
-		if s := j.latest(); j.live.State == scheduler.Pending {
-			s.Partition = j.live.Partition
-			t.tell(j, s)
-		} else {
-			j.live.State = scheduler.Pending // the next glance reports its start
-		}
+		s := j.latest()
+		s.Partition = j.live.Partition
+		t.tell(j, s)
+		j.live.State = scheduler.Pending // if it has started already, the next glance reports that
 		if to.NotBefore.IsZero() {
 			t.await(j.id())
 		}

@@ -19,7 +19,7 @@ func TestAFailedBootSendsAJobToItsFallback(t *testing.T) {
 	t.Parallel()
 	s := sitetest.Start(t, sitetest.Options{Slurm: slurmtest.Options{Partitions: []slurmtest.Partition{
 		{Name: hbv3, Prefix: "v3", Nodes: 1, Cloud: true}, {Name: hbv2, Prefix: "v2", Nodes: 1},
-	}}})
+	}, Conf: []string{"SlurmctldParameters=cloud_dns"}}})
 	s.NeverBoot("v3-1")
 	id := s.Submit("true")
 	s.AwaitState(id, "CONFIGURING")

@@ -3,6 +3,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -83,6 +84,10 @@ func (g *Gateway) serve(handle endpoint) http.HandlerFunc {
 		c, err := g.identify(w, r)
 		if err == nil {
 			reply, err = handle(r.Context(), c)
+		}
+		// An outage explains a failure better than its symptom does.
+		if _, refused := errors.AsType[*api.Error](err); err != nil && !refused {
+			err = cmp.Or(g.Ready(), err)
 		}
 		respond(w, reply, err)
 	}
