@@ -239,6 +239,8 @@ func (c *Cluster) Kill(nodes ...string) {
 }
 
 // Revive boots a fresh machine under each name. It registers a moment later.
+// For 11 s after a node is set down slurmctld goes on trying to kill its jobs, and
+// can hit a job's next attempt if that starts on the same node.
 func (c *Cluster) Revive(nodes ...string) {
 	c.t.Helper()
 	c.Run(append([]string{script, "revive"}, nodes...)...)
