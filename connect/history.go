@@ -116,7 +116,10 @@ func (j *tracked) attemptOf(ending scheduler.Job) requeue.Sighting {
 	}
 	for _, matches := range []func(requeue.Sighting) bool{
 		func(s requeue.Sighting) bool { return s.Number == ending.Attempt },
-		func(s requeue.Sighting) bool { return s.Confirmed && sameRun(s) && s.Ended.Equal(ending.Ended) },
+		// A job that had ended, and is then requeued, ends a second time.
+		func(s requeue.Sighting) bool {
+			return s.Confirmed && sameRun(s) && (s.Ended.Equal(ending.Ended) || ending.State == scheduler.Pending && !s.Started.IsZero())
+		},
 		func(s requeue.Sighting) bool { return !s.Confirmed && sameRun(s) && !s.Started.IsZero() },
 		func(s requeue.Sighting) bool {
 			return !s.Confirmed && s.Queued.Equal(ending.Submitted) && !s.Queued.IsZero()

@@ -133,7 +133,9 @@ func (t *term) place(ctx context.Context, jobs []*tracked, to scheduler.Placemen
 		from := j.latest().Partition
 		if to.Partition != "" && (j.live.Unfit || j.live.Partition != to.Partition) {
 			t.refuse(j, to.Partition, "the scheduler cannot run it there: "+j.live.Reason)
-			_, failed := t.ask(ctx, []*tracked{j}, scheduler.Placement{Partition: from, NotBefore: to.NotBefore})
+			// It waits where it was until there is a new plan.
+			j.asked = placing{}
+			_, failed := t.ask(ctx, []*tracked{j}, scheduler.Placement{Partition: from, NotBefore: t.Now().Add(delayStep)})
 			err = errors.Join(err, failed)
 			continue
 		}
@@ -198,8 +200,8 @@ func (t *term) ask(ctx context.Context, jobs []*tracked, to scheduler.Placement)
 func (t *term) requeue(ctx context.Context, jobs []*tracked) error {
 	var due []scheduler.Job
 	for _, j := range jobs {
-		if t.actsOn(j.live) && j.told.Submission.Requeue && time.Since(j.requeued) > retryAfter {
-			j.requeued = time.Now()
+		if t.actsOn(j.live) && j.told.Submission.Requeue && (j.requeued != j.live.Attempt || time.Since(j.requeuedAt) > retryAfter) {
+			j.requeued, j.requeuedAt = j.live.Attempt, time.Now()
 			due = append(due, j.live)
 			t.await(j.id())
 		}

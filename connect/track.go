@@ -23,9 +23,10 @@ type tracked struct {
 	headline events.Type
 
 	scriptRead bool
-	// asked is the last placement asked of the scheduler, and requeued when it was last asked to requeue.
-	asked    placing
-	requeued time.Time
+	// asked is the last placement asked of the scheduler, and requeued the last attempt that it was asked to end.
+	asked      placing
+	requeued   int
+	requeuedAt time.Time
 	// shadowed is the last placement that was only reported.
 	shadowed placing
 	// kept is the last attempt whose output is safe, and noted how far the job had come at the last note.

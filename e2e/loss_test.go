@@ -76,7 +76,9 @@ func TestLosingSeveralNodesIsOneEviction(t *testing.T) {
 
 func TestAJobThatFailedBecauseOfALossIsRevived(t *testing.T) {
 	t.Parallel()
-	s := sitetest.Start(t, sitetest.Options{Slurm: spot(5)})
+	options := spot(5)
+	options.Hook = true
+	s := sitetest.Start(t, sitetest.Options{Slurm: options})
 	failOnCue := `[[ $SLURM_RESTART_COUNT ]] || { until [[ -e fail ]]; do sleep 0.05; done; exit 1; }`
 	victim, culprit := s.Submit(failOnCue, "--nodes=2"), s.Submit(failOnCue, "--nodes=2")
 	lostFirst, lostAfter := s.Running(victim, 1)[1], s.Running(culprit, 1)[1]
@@ -94,6 +96,7 @@ func TestAJobThatFailedBecauseOfALossIsRevived(t *testing.T) {
 	if payer := s.Expect(culprit, "FAILED").Attempts[0].Payer; payer != charging.Project {
 		t.Errorf("the %s pays for a job that failed first", payer)
 	}
+	await.That(t, "every ending to be accounted for", func() bool { return s.Run("ls", s.Spool) == "" })
 }
 
 func TestEveryKindOfJobOnALostNode(t *testing.T) {
@@ -168,12 +171,13 @@ func TestALostNodeReturnsWithItsReplacement(t *testing.T) {
 	options := spot(1)
 	options.Conf = []string{"ReturnToService=0"}
 	s := sitetest.Start(t, sitetest.Options{Slurm: options})
-	id := s.Submit(once)
+	id := s.Submit(once, "--no-requeue")
 	s.Evict(s.Running(id, 1)...)
-	s.Expect(id, "EVICTED PENDING")
+	s.Expect(id, "EVICTED")
+	next := s.Submit("true")
 	time.Sleep(time.Second)
 	s.Revive("v3-1")
-	s.Expect(id, "EVICTED COMPLETED")
+	s.Expect(next, "COMPLETED")
 }
 
 // S04: a pool refuses VMs for a while, and the job may go nowhere else.

@@ -15,20 +15,33 @@ import (
 
 const impatient = "policy: {stalled_attempts: 1}"
 
-func TestAFailedBootSendsAJobToItsFallback(t *testing.T) {
+func TestFailureAtSpinUp(t *testing.T) {
 	t.Parallel()
-	s := sitetest.Start(t, sitetest.Options{Slurm: slurmtest.Options{Partitions: []slurmtest.Partition{
-		{Name: hbv3, Prefix: "v3", Nodes: 1, Cloud: true}, {Name: hbv2, Prefix: "v2", Nodes: 1},
-	}, Conf: []string{"SlurmctldParameters=cloud_dns"}}})
-	s.NeverBoot("v3-1")
-	id := s.Submit("true")
-	s.AwaitState(id, "CONFIGURING")
-	s.Until(id, "its nodes", func(job api.Job) bool { return len(job.Attempts[0].Nodes) > 0 })
-	s.Do("events", "emit", "node.provision_failed", "--node=v3-1", "--partition="+hbv3)
-	job := s.Expect(id, "NODE_FAIL COMPLETED")
-	if job.Attempts[0].Cost != 0 || job.Attempts[1].Partition != hbv2 {
-		t.Errorf("%+v", job)
+	failBoot := func(t *testing.T, conf ...string) (*sitetest.Site, string) {
+		s := sitetest.Start(t, sitetest.Options{Slurm: slurmtest.Options{Conf: conf, Partitions: []slurmtest.Partition{
+			{Name: hbv3, Prefix: "v3", Nodes: 1, Cloud: true}, {Name: paygo, Prefix: "pay", Nodes: 1},
+		}}})
+		s.NeverBoot("v3-1")
+		id := s.Submit("#REPRISE --paygo=auto\ntrue")
+		s.Until(id, "its nodes", func(job api.Job) bool { return len(job.Attempts[0].Nodes) > 0 })
+		s.Do("events", "emit", "node.provision_failed", "--node=v3-1", "--partition="+hbv3)
+		return s, id
 	}
+	t.Run("the job passes over a fallback that the cluster lacks", func(t *testing.T) {
+		t.Parallel()
+		s, id := failBoot(t, "SlurmctldParameters=cloud_dns")
+		job := s.Expect(id, "NODE_FAIL COMPLETED")
+		if next := job.Attempts[1]; job.Attempts[0].Cost != 0 || next.Partition != paygo || next.Rejected[0].Partition != hbv2 {
+			t.Errorf("%+v", job)
+		}
+	})
+	t.Run("it is not sent where Slurm would hold it", func(t *testing.T) {
+		t.Parallel()
+		s, id := failBoot(t)
+		s.Until(id, "the mend, or its end", func(job api.Job) bool {
+			return job.State == charging.Completed || strings.Contains(fmt.Sprint(job.Attempts), "cloud_dns mends that")
+		})
+	})
 }
 
 func TestAMoveKeepsRanksAndConstraints(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 type allocation struct {
 	attempt int
 	nodes   []string
+	booting bool
 	// unbooted holds the start times that the job showed while it waited for
 	// nodes to boot. Slurm sets a new one when they are up.
 	unbooted map[time.Time]bool
@@ -41,7 +42,7 @@ func (a *allocations) remember(jobs []queued) {
 		default:
 			continue
 		}
-		last.attempt, last.nodes = job.Attempt, job.Nodes
+		last.attempt, last.nodes, last.booting = job.Attempt, job.Nodes, job.State == scheduler.Booting
 		a.byJob[job.ID] = last
 	}
 }
@@ -66,6 +67,14 @@ func (a *allocations) previousNodes(job scheduler.Job) []string {
 		return last.nodes
 	}
 	return nil
+}
+
+// neverCameUp reports whether the attempt before this one was last seen waiting for its nodes.
+func (a *allocations) neverCameUp(job scheduler.Job) bool {
+	a.Lock()
+	defer a.Unlock()
+	last := a.byJob[job.ID]
+	return last.attempt == job.Attempt-1 && last.booting
 }
 
 // lastSeenBooting reports whether the job's start time is one from before its nodes were up.

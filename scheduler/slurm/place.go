@@ -27,6 +27,7 @@ var refusals = []string{
 	"Requested nodes not in this partition", "Required partition not available", "Node count specification invalid",
 	"More processors requested than permitted", "Requested time limit is invalid", "not permitted to use this partition",
 	"Invalid account or account/partition combination", "Invalid qos specification", "Job violates accounting/QOS policy",
+	"Invalid partition name",
 }
 
 // Requeue leaves alone a job that is completing, and so may turn out to be
@@ -85,6 +86,10 @@ func (c *Cluster) Place(ctx context.Context, jobs []scheduler.Job, to scheduler.
 	nodes, err := c.sinfo(ctx)
 	if err != nil {
 		return nil, err
+	}
+
+	if c.wouldStrand(ctx, waiting, nodes, to.Partition) {
+		return withMisfits(all, waiting, nodes, to, strandedReason), nil
 	}
 
 	due := !to.NotBefore.After(time.Now())
@@ -167,6 +172,19 @@ func withMisfits(all, waiting []queued, nodes []nodeRow, to scheduler.Placement,
 		}
 	}
 	return placed
+}
+
+const strandedReason = "this Slurm cannot start a job on a fixed node after a cloud node failed to boot; SlurmctldParameters=cloud_dns mends that"
+
+// wouldStrand guards against a fault of Slurm 22.05. A job that waited for a cloud node
+// keeps a placeholder for its address, fails to launch on any other kind, and is then held.
+func (c *Cluster) wouldStrand(ctx context.Context, jobs []queued, nodes []nodeRow, partition string) bool {
+	fixed := slices.ContainsFunc(nodes, func(node nodeRow) bool { return node.partition == partition && !node.is("cloud") })
+	if !fixed || !slices.ContainsFunc(jobs, func(job queued) bool { return job.Partition != partition && c.allocations.neverCameUp(job.Job) }) {
+		return false
+	}
+	conf, err := c.currentSettings(ctx)
+	return err == nil && hasPrefix(conf.get("SLURM_VERSION"), "22.") && !conf.has("SlurmctldParameters", "cloud_dns") && conf.get("PrologSlurmctld") == ""
 }
 
 // safeStart is when the jobs may start again. A node that saw an attempt end

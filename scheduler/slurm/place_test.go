@@ -113,8 +113,9 @@ func TestMovesBetweenSizes(t *testing.T) {
 	}
 
 	gpu := l.job(l.Submit(forever, "--partition=gpu", "--gres=gpu:1", "--begin=now+1hour"))
-	_, err := l.slurm.Place(t.Context(), []scheduler.Job{gpu}, scheduler.Placement{Partition: "nowhere"})
-	expect(t, err != nil && strings.Contains(err.Error(), "Invalid partition"), "an error for an unknown partition", err)
+	back, err := l.slurm.Place(t.Context(), []scheduler.Job{gpu}, scheduler.Placement{Partition: "nowhere"})
+	must(t, err)
+	expect(t, back[0].Unfit && strings.Contains(back[0].Reason, "Invalid partition"), "an unknown partition to be refused", back)
 	expect(t, l.place(gpu, "big").Unfit, "a job unfit for nodes without GPUs")
 	l.Await("Slurm to agree", func() bool { return l.job(gpu.ID).Unfit })
 	expect(t, !l.job(gpu.ID).Held, "bad constraints not taken for a hold", l.job(gpu.ID))
