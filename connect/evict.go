@@ -1,0 +1,204 @@
+package connect
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/reprise/reprise/events"
+	"github.com/reprise/reprise/requeue"
+	"github.com/reprise/reprise/scheduler"
+)
+
+// present reports whether something that happened at that time happened to the VM that is there now.
+func (m *machine) present(at time.Time) bool { return m.Name != "" && !m.Off && !at.Before(m.Booted) }
+
+// death gives the time and cause of a loss that the scheduler does not know of yet.
+func (t *term) death(m *machine) (requeue.Loss, bool) {
+	if m.Down {
+		return requeue.Loss{}, false
+	}
+	if loss, dead := m.record.Dead(); dead && m.present(loss.At) && loss.At.After(m.downed) {
+		return loss, true
+	}
+	notice, doomed := t.doom(m)
+	if !doomed || t.Now().Before(notice.Act) {
+		return requeue.Loss{}, false
+	}
+	// A node that was warned is gone once its agent falls silent or, with no agent, at the deadline.
+	loss := requeue.Loss{Cause: notice.Cause, At: notice.Deadline, Source: requeue.FromScheduler}
+	gone := notice.Deadline
+	if beat := t.lastBeat(m); beat.After(notice.At.Add(-silence)) {
+		loss.At, loss.Margin, loss.Source, gone = beat, silence, requeue.FromHeartbeat, beat.Add(silence)
+	}
+	if t.Now().Before(gone) {
+		t.wakeAt(gone)
+		return loss, false
+	}
+	return loss, !loss.At.Equal(m.downed)
+}
+
+func (t *term) doom(m *machine) (requeue.Notice, bool) {
+	notice, doomed := m.record.Doomed(t.Now())
+	return notice, doomed && !m.Down && m.present(notice.At)
+}
+
+// steerNodes makes the scheduler's nodes match their records.
+func (t *term) steerNodes(ctx context.Context) error {
+	var dead, doomed, fit []*machine
+	sort := func() {
+		dead, doomed, fit = nil, nil, nil
+		for _, m := range t.nodes {
+			if _, is := t.death(m); is {
+				dead = append(dead, m)
+			} else if _, is := t.doom(m); is {
+				doomed = append(doomed, m)
+			} else if t.mayReturn(m) {
+				fit = append(fit, m)
+			}
+		}
+	}
+	sort()
+	// Requeueing wipes out a job's start, and the node may have a new VM by now: look first.
+	urgent := slices.ContainsFunc(doomed, func(m *machine) bool { return !m.record.Notice.At.Equal(m.heard) }) ||
+		slices.ContainsFunc(dead, func(m *machine) bool { loss, _ := t.death(m); return t.actsOnNode(m) || !loss.At.Equal(m.heard) })
+	if urgent && time.Since(t.looked) > t.lookCost+glanceEvery {
+		if err := errors.Join(t.look(ctx), t.flush(ctx)); err != nil {
+			return err
+		}
+		t.absorb(t.inbox.take())
+		sort()
+	}
+	return errors.Join(t.down(ctx, dead), t.evacuate(ctx, doomed), t.resume(ctx, fit))
+}
+
+// down tells the scheduler of all the dead nodes at once: one left out would strand a job that spans it.
+func (t *term) down(ctx context.Context, dead []*machine) error {
+	byReason := map[string][]*machine{}
+	for _, m := range dead {
+		loss, _ := t.death(m)
+		news := m.firstNews(loss.At)
+		if news && (loss.Source == requeue.FromScheduler || loss.Source == requeue.FromHeartbeat) {
+			t.event(ctx, events.NodeEvicted, m.Name, loss.At, events.Node{
+				Maintenance: loss.Cause == requeue.Maintenance, Heartbeat: loss.Source == requeue.FromHeartbeat, Margin: loss.Margin,
+			})
+		}
+		if !t.actsOnNode(m) {
+			if news {
+				slog.Info("not acting: Reprise would have marked a node down", "node", m.Name, "cause", loss.Cause, "jobs", len(m.jobs))
+			}
+			continue
+		}
+		reason := ourReason + "node lost"
+		if m.Drained && !m.ours() {
+			reason = m.Reason // it stays the administrator's to bring back
+		}
+		byReason[reason] = append(byReason[reason], m)
+	}
+	err := t.send(ctx)
+	for reason, machines := range byReason {
+		done, failed := t.write(ctx, func(s scheduler.Writer) error { return s.Down(ctx, names(machines), reason) })
+		if err = errors.Join(err, failed); !done {
+			continue
+		}
+		slog.Info("marked nodes down", "nodes", names(machines))
+		for _, m := range machines {
+			loss, _ := t.death(m)
+			m.Down, m.Reason, m.Since, m.downed = true, reason, t.Now(), loss.At
+			for _, j := range m.jobs {
+				t.await(j.id())
+			}
+		}
+	}
+	return err
+}
+
+// evacuate drains the nodes under notice and, when it is time, moves their jobs off.
+func (t *term) evacuate(ctx context.Context, doomed []*machine) error {
+	var undrained []*machine
+	for _, m := range doomed {
+		notice := *m.record.Notice
+		if m.firstNews(notice.At) && !t.actsOnNode(m) {
+			slog.Info("not acting: Reprise would have drained a node", "node", m.Name, "deadline", notice.Deadline)
+		}
+		if t.actsOnNode(m) && !m.Drained {
+			undrained = append(undrained, m)
+		}
+	}
+	if len(undrained) > 0 {
+		done, err := t.write(ctx, func(s scheduler.Writer) error { return s.Drain(ctx, names(undrained), ourReason+"eviction notice") })
+		if !done {
+			return err
+		}
+		for _, m := range undrained {
+			m.Drained, m.Reason, m.Since = true, ourReason+"eviction notice", t.Now()
+		}
+	}
+	var leaving []*tracked
+	for _, m := range doomed {
+		notice := *m.record.Notice
+		if t.Now().Before(notice.Act) {
+			t.wakeAt(notice.Act)
+			continue
+		}
+		for _, j := range m.jobs {
+			if j.live.State != scheduler.Running || !slices.Contains(j.live.Nodes, m.Name) {
+				continue
+			}
+			// A job without `reprise run` has only the scheduler's SIGTERM to save on.
+			listening := j.warning != nil || j.work().Protected()
+			j.warn(notice)
+			if m.Drained && (!listening || j.work().Ready.After(notice.Act)) {
+				leaving = append(leaving, j)
+			}
+		}
+	}
+	return t.requeue(ctx, leaving)
+}
+
+// mayReturn reports whether a node that Reprise took out, or that failed to boot, can serve again.
+func (t *term) mayReturn(m *machine) bool {
+	if !m.outOfService() || !m.ours() && !m.BootFailed || !t.actsOnNode(m) {
+		return false
+	}
+	// A drain outlasts its notice only by accident; a dead node needs a new VM.
+	if !m.Down || m.record.Ready.After(m.Since) || m.Booted.After(m.Since) {
+		return true
+	}
+	// The cloud makes a VM on demand. The wait spaces out tries at an empty pool,
+	// and keeps the kill of the old attempt away from a new one on the same name.
+	return m.Cloud && len(m.jobs) == 0 && t.Now().After(m.Since.Add(time.Duration(t.Site.Policy.BackoffBase)))
+}
+
+func (t *term) resume(ctx context.Context, fit []*machine) error {
+	fit = slices.DeleteFunc(fit, func(m *machine) bool { return t.Now().Sub(m.resumed) < retryAfter })
+	if len(fit) == 0 {
+		return nil
+	}
+	for _, m := range fit {
+		m.resumed = t.Now()
+	}
+	done, err := t.write(ctx, func(s scheduler.Writer) error { return s.Resume(ctx, names(fit)) })
+	if done {
+		slog.Info("brought nodes back", "nodes", names(fit))
+	}
+	return err
+}
+
+func names(machines []*machine) []string {
+	var names []string
+	for _, m := range machines {
+		names = append(names, m.Name)
+	}
+	slices.Sort(names)
+	return names
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
