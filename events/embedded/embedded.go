@@ -71,7 +71,8 @@ func Start(config Config) (*Server, error) {
 	log := &logger{fatal: make(chan error, 1)}
 	s.SetLogger(log, false, false)
 	s.Start()
-	for !s.ReadyForConnections(50*time.Millisecond) && len(log.fatal) == 0 {
+	for ready := false; !ready && len(log.fatal) == 0; {
+		ready = s.ReadyForConnections(50 * time.Millisecond)
 	}
 	if len(log.fatal) > 0 {
 		s.Shutdown()
