@@ -7,10 +7,7 @@ import (
 	"io"
 	"path"
 	"slices"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/reprise/reprise/checkpoint/internal/disk"
 )
@@ -171,31 +168,4 @@ func shrank(err error, name string) error {
 		return changedError(name)
 	}
 	return vanished(err, name)
-}
-
-// inParallel calls do for each index below n, until one call fails.
-func inParallel(ctx context.Context, n int, do func(i int) error) error {
-	return withWorkers(ctx, n, func(_ context.Context, _, i int) error { return do(i) })
-}
-
-// withWorkers is inParallel for calls that keep state for each worker.
-func withWorkers(ctx context.Context, n int, do func(ctx context.Context, worker, i int) error) error {
-	// Calls under way are not cancelled by a failure: a pack that others count on must still arrive.
-	var group errgroup.Group
-	var next atomic.Int64
-	for worker := range min(workers(), n) {
-		group.Go(func() error {
-			for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
-				if err := ctx.Err(); err != nil {
-					return err
-				}
-				if err := do(ctx, worker, i); err != nil {
-					next.Store(int64(n))
-					return err
-				}
-			}
-			return nil
-		})
-	}
-	return group.Wait()
 }

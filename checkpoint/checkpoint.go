@@ -7,7 +7,6 @@ package checkpoint
 import (
 	"errors"
 	"fmt"
-	"runtime"
 	"time"
 
 	"github.com/reprise/reprise/checkpoint/store"
@@ -76,6 +75,3 @@ type Info struct {
 
 // Progress hears that done of total bytes are dealt with. Calls may be concurrent.
 type Progress func(done, total int64)
-
-// workers is how many transfers run at once. Each holds about one pack in memory.
-func workers() int { return min(max(4, runtime.GOMAXPROCS(0)), 8) }

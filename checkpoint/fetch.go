@@ -10,6 +10,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/reprise/reprise/checkpoint/internal/codec"
 	"github.com/reprise/reprise/checkpoint/internal/disk"
 	"github.com/reprise/reprise/checkpoint/store"
 )
@@ -42,7 +43,7 @@ func spans(files []*entry) (all [][]piece, total int64) {
 	}
 	for _, p := range packs {
 		pieces := byPack[p]
-		slices.SortStableFunc(pieces, func(a, b piece) int { return cmp.Compare(a.at, b.at) })
+		slices.SortStableFunc(pieces, func(a, b piece) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.within, b.within)) })
 		start := 0
 		for i, next := range pieces {
 			if i > 0 && (next.at+next.stored-pieces[start].at > spanSize || next.at-pieces[i-1].at-pieces[i-1].stored > maxGap) {
@@ -57,7 +58,10 @@ func spans(files []*entry) (all [][]piece, total int64) {
 // fetcher holds one worker's buffers.
 type fetcher struct {
 	stored, plain []byte
-	coder
+	// expanded holds the frame last, which has several blocks.
+	expanded []byte
+	last     *frame
+	codec.Coder
 }
 
 // fetchBlocks reads and verifies the files' blocks, and hands them on in stretches, concurrently.
@@ -65,10 +69,10 @@ func (s Series) fetchBlocks(ctx context.Context, files []*entry, use func(e *ent
 	all, total := spans(files)
 	fetchers := make([]fetcher, workers())
 	var done atomic.Int64
-	return withWorkers(ctx, len(all), func(ctx context.Context, worker, i int) error {
+	return withWorkers(ctx, workers(), len(all), func(worker, i int) error {
 		f, pieces := &fetchers[worker], all[i]
 		if f.stored == nil {
-			f.stored, f.plain = disk.Buffer(spanSize), disk.Buffer(spanSize)
+			f.stored, f.plain, f.expanded = disk.Buffer(spanSize), disk.Buffer(spanSize), make([]byte, blockSize)
 		}
 		from, to, key := pieces[0].at, int32(0), pieces[0].pack.Key
 		for _, p := range pieces {
@@ -99,19 +103,17 @@ func (s Series) fetchBlocks(ctx context.Context, files []*entry, use func(e *ent
 // Those stored raw and end to end are not copied.
 func (f *fetcher) stretch(pieces []piece, from int32) (data []byte, n int, err error) {
 	first, size := pieces[0], int32(0)
-	if data = f.plain; first.codec == raw {
-		data = f.stored[first.at-from:]
+	inPlace := first.method == codec.Raw
+	if data = f.plain; inPlace {
+		data = f.stored[first.at+first.within-from:]
 	}
 	for _, p := range pieces {
 		if p.entry != first.entry || p.offset != first.offset+int64(size) || int(size+p.length) > len(data) ||
-			first.codec == raw && (p.codec != raw || p.at != first.at+size) {
+			inPlace && (p.method != codec.Raw || p.at+p.within != first.at+first.within+size) {
 			break
 		}
 		plain := data[size : size+p.length]
-		if first.codec != raw {
-			err = f.decode(plain, f.stored[p.at-from:][:p.stored], p.codec)
-		}
-		if err != nil || xxh3.Hash128(plain) != p.hash {
+		if !inPlace && f.expand(plain, p.block, f.stored[p.at-from:][:p.stored]) != nil || xxh3.Hash128(plain) != p.hash {
 			break
 		}
 		size, n = size+p.length, n+1
@@ -120,4 +122,18 @@ func (f *fetcher) stretch(pieces []piece, from int32) (data []byte, n int, err e
 		return nil, 0, fmt.Errorf("%w: a block of %q in %s fails its checksum", ErrDamaged, first.path, first.pack.Key)
 	}
 	return data[:size], n, nil
+}
+
+func (f *fetcher) expand(plain []byte, b *block, stored []byte) error {
+	if b.length == b.size {
+		return f.Decode(plain, stored, b.method)
+	}
+	if f.last != b.frame {
+		if err := f.Decode(f.expanded[:b.size], stored, b.method); err != nil {
+			return err
+		}
+		f.last = b.frame
+	}
+	copy(plain, f.expanded[b.within:])
+	return nil
 }

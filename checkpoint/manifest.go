@@ -10,16 +10,16 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync"
 
-	"github.com/klauspost/compress/zstd"
 	"github.com/zeebo/xxh3"
+
+	"github.com/reprise/reprise/checkpoint/internal/codec"
 )
 
 const (
 	magic         = "REPRISE"
 	formatVersion = 1
-	blockSize     = 256 << 10
+	blockSize     = codec.MaxSize
 	packSize      = 8 << 20
 	maxManifest   = 1 << 30
 )
@@ -52,7 +52,7 @@ type manifest struct {
 	encoded []byte   // the entries, until decodeEntries
 }
 
-// pack is a stored object that holds blocks end to end.
+// pack is a stored object that holds frames end to end.
 type pack struct {
 	Key  string `json:"key"`
 	Size int64  `json:"size"`
@@ -78,24 +78,18 @@ type block struct {
 	location
 }
 
-// location is where and how a block is stored.
+// location is where a block's bytes are, in a frame once that is expanded.
 type location struct {
-	pack       *pack
-	at, stored int32
-	codec      codec
+	within int32
+	*frame
 }
 
-var (
-	squeezer = sync.OnceValue(func() *zstd.Encoder {
-		encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false),
-			zstd.WithWindowSize(blockSize), zstd.WithAllLitEntropyCompression(true), zstd.WithEncoderConcurrency(workers()))
-		return encoder // the options are valid
-	})
-	expander = sync.OnceValue(func() *zstd.Decoder {
-		decoder, _ := zstd.NewReader(nil, zstd.WithDecodeAllCapLimit(true), zstd.WithDecoderConcurrency(workers()))
-		return decoder
-	})
-)
+// frame is a stretch of a pack that is compressed as one: a whole block, or several short ones.
+type frame struct {
+	pack             *pack
+	at, stored, size int32
+	method           codec.Method
+}
 
 func (m *manifest) encode() ([]byte, error) {
 	var body []byte
@@ -108,13 +102,20 @@ func (m *manifest) encode() ([]byte, error) {
 	for i, p := range m.Packs {
 		index[p] = int64(i)
 	}
-	previous := new(entry)
+	frames, previous := map[*frame]int64{}, new(entry)
 	for _, e := range m.entries {
 		put(int64(len(e.path)), int64(len(e.target)), int64(e.mode), e.size, e.modified-previous.modified, int64(len(e.blocks)))
 		body = binary.LittleEndian.AppendUint64(append(append(body, e.path...), e.target...), e.stamp)
 		end := int64(0)
 		for _, b := range e.blocks {
-			put(b.offset-end, int64(b.length), index[b.pack], int64(b.at), int64(b.stored), int64(b.codec))
+			// A frame is spelled out where it first occurs, and later named by how many came after it.
+			if number, seen := frames[b.frame]; seen {
+				put(int64(len(frames)) - number)
+			} else {
+				frames[b.frame] = int64(len(frames))
+				put(0, index[b.pack], int64(b.at), int64(b.stored), int64(b.size), int64(b.method))
+			}
+			put(b.offset-end, int64(b.within), int64(b.length))
 			body = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(body, b.hash.Hi), b.hash.Lo)
 			end = b.offset + int64(b.length)
 		}
@@ -124,7 +125,7 @@ func (m *manifest) encode() ([]byte, error) {
 		return nil, fmt.Errorf("%d files of %d bytes are too much for one checkpoint; save fewer", m.Files, m.Bytes)
 	}
 	header, err := json.Marshal(m)
-	return seal(squeezer().EncodeAll(body, binary.AppendVarint(append(header, '\n'), int64(len(body))))), err
+	return seal(codec.Squeeze(binary.AppendVarint(append(header, '\n'), int64(len(body))), body)), err
 }
 
 var errMalformed = fmt.Errorf("%w: its manifest is malformed", ErrDamaged)
@@ -142,12 +143,12 @@ func (m *manifest) decodeHeader(data []byte) error {
 // decodeEntries accepts only entries that stay inside the folder they are restored to.
 func (m *manifest) decodeEntries() error {
 	in := cursor{data: m.encoded}
-	size := in.number(0, min(maxManifest, int64(len(m.encoded))<<12))
-	body, err := expander().DecodeAll(in.data, make([]byte, 0, size))
-	if err != nil || in.bad {
+	body := make([]byte, in.number(0, min(maxManifest, int64(len(m.encoded))<<12)))
+	if in.bad || codec.Expand(body, in.data) != nil {
 		return errMalformed
 	}
 	m.encoded, in = nil, cursor{data: body}
+	var frames []*frame
 	isFolder, modified := map[string]bool{".": true}, int64(0)
 	for len(in.data) > 0 {
 		pathLength, targetLength := in.number(1, 4096), in.number(0, 4096)
@@ -155,7 +156,7 @@ func (m *manifest) decodeEntries() error {
 		modified += in.number(math.MinInt64, math.MaxInt64)
 		e.modified, e.blocks = modified, make([]block, in.number(0, int64(len(in.data))/16))
 		e.path, e.target, e.stamp = string(in.take(pathLength)), string(in.take(targetLength)), binary.LittleEndian.Uint64(in.take(8))
-		m.decodeBlocks(&in, e)
+		frames = m.decodeBlocks(&in, e, frames)
 		_, repeated := isFolder[e.path]
 		known := e.mode.IsRegular() || len(e.blocks) == 0 && (e.mode.Type() == fs.ModeDir || e.mode.Type() == fs.ModeSymlink)
 		if in.bad || repeated || !known || !isFolder[path.Dir(e.path)] || path.Clean(e.path) != e.path || e.path == ".." || strings.ContainsRune(e.path, 0) {
@@ -167,23 +168,36 @@ func (m *manifest) decodeEntries() error {
 	return nil
 }
 
-func (m *manifest) decodeBlocks(in *cursor, e *entry) {
+func (m *manifest) decodeBlocks(in *cursor, e *entry, frames []*frame) []*frame {
 	end := int64(0)
 	for i := range e.blocks {
-		b := &e.blocks[i]
-		b.offset = end + in.number(0, e.size-end)
-		b.length = int32(in.number(1, min(blockSize, e.size-b.offset)))
-		index := in.number(0, int64(len(m.Packs))-1)
-		if in.bad {
-			return
+		back := in.number(0, int64(len(frames)))
+		if back == 0 {
+			frames, back = append(frames, m.decodeFrame(in)), 1
 		}
-		b.pack = m.Packs[index]
-		b.at = int32(in.number(0, b.pack.Size))
-		b.stored = int32(in.number(1, min(blockSize, b.pack.Size-int64(b.at))))
-		b.codec = codec(in.number(0, int64(lastCodec)))
+		b := &e.blocks[i]
+		b.frame = frames[int64(len(frames))-back]
+		b.offset = end + in.number(0, e.size-end)
+		b.within = int32(in.number(0, int64(b.size)))
+		b.length = int32(in.number(1, min(int64(b.size-b.within), e.size-b.offset)))
 		b.hash = xxh3.Uint128{Hi: binary.BigEndian.Uint64(in.take(8)), Lo: binary.BigEndian.Uint64(in.take(8))}
 		end = b.offset + int64(b.length)
 	}
+	return frames
+}
+
+func (m *manifest) decodeFrame(in *cursor) *frame {
+	index := in.number(0, int64(len(m.Packs))-1)
+	if in.bad {
+		return new(frame)
+	}
+	f := &frame{pack: m.Packs[index]}
+	f.at = int32(in.number(0, f.pack.Size))
+	f.stored = int32(in.number(1, min(blockSize, f.pack.Size-int64(f.at))))
+	f.size = int32(in.number(int64(f.stored), blockSize))
+	f.method = codec.Method(in.number(0, int64(codec.Last)))
+	in.bad = in.bad || f.method == codec.Raw && f.size != f.stored
+	return f
 }
 
 // cursor reads untrusted bytes. After a fault it is bad, and returns harmless zeros.

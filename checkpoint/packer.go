@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"bytes"
 	"context"
+	"errors"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -10,6 +11,7 @@ import (
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sys/unix"
 
+	"github.com/reprise/reprise/checkpoint/internal/codec"
 	"github.com/reprise/reprise/checkpoint/internal/disk"
 )
 
@@ -31,16 +33,21 @@ type upload struct {
 
 // packer fills one pack at a time, for one worker.
 type packer struct {
-	pack   *pack
 	buffer []byte
-	coder
+	pack   *pack
+	// frame ends the buffer, and is not yet compressed.
+	frame *frame
+	codec.Coder
 }
 
-// add stores a block, which fill reads straight into the pack. A block of zeros gets no pack: it is a hole.
+// add stores a block, which fill reads straight into the pack. A block of zeros gets no frame: it is a hole.
 func (u *upload) add(ctx context.Context, worker int, b *block, fill func([]byte) error) error {
 	p := &u.packers[worker]
 	if p.buffer == nil {
-		p.buffer = disk.Buffer(int(min(packSize, max(u.total, blockSize))))[:0]
+		p.buffer = disk.Buffer(packSize)[:0]
+	}
+	if p.frame != nil && p.frame.size+b.length > blockSize {
+		u.endFrame(p)
 	}
 	if len(p.buffer)+int(b.length) > cap(p.buffer) {
 		if err := u.flush(ctx, worker); err != nil {
@@ -60,25 +67,29 @@ func (u *upload) add(ctx context.Context, worker int, b *block, fill func([]byte
 	}
 	b.hash = xxh3.Hash128(data)
 	u.mutex.Lock()
-	b.location = u.known[b.hash]
-	u.mutex.Unlock()
-	if b.pack != nil {
+	defer u.mutex.Unlock()
+	if b.location = u.known[b.hash]; b.frame != nil {
 		return nil
 	}
 	if p.pack == nil {
 		p.pack = &pack{Key: leaf(u.id, kindPack, strconv.FormatInt(u.packs.Add(1), 10))}
 	}
-	b.location = location{pack: p.pack, at: int32(at), stored: b.length}
-	if u.compress {
-		if encoded, how := p.encode(data); how != raw {
-			b.stored, b.codec = int32(copy(data, encoded)), how
+	if p.frame == nil {
+		p.frame = &frame{pack: p.pack, at: int32(at)}
+	}
+	b.location = location{p.frame.size, p.frame}
+	u.known[b.hash], p.frame.size, p.buffer = b.location, p.frame.size+b.length, p.buffer[:at+len(data)]
+	return nil
+}
+
+func (u *upload) endFrame(p *packer) {
+	f := p.frame
+	if p.frame, f.stored = nil, f.size; u.compress {
+		var encoded []byte
+		if encoded, f.method = p.Encode(p.buffer[f.at:]); f.method != codec.Raw {
+			p.buffer, f.stored = append(p.buffer[:f.at], encoded...), int32(len(encoded))
 		}
 	}
-	p.buffer = p.buffer[:at+int(b.stored)]
-	u.mutex.Lock()
-	u.known[b.hash] = b.location
-	u.mutex.Unlock()
-	return nil
 }
 
 func (u *upload) flush(ctx context.Context, worker int) error {
@@ -86,10 +97,18 @@ func (u *upload) flush(ctx context.Context, worker int) error {
 	if p.pack == nil {
 		return nil
 	}
+	if p.frame != nil {
+		u.endFrame(p)
+	}
 	full, data := p.pack, p.buffer
 	full.Size, p.pack, p.buffer = int64(len(data)), nil, data[:0]
 	u.sent.Add(full.Size)
 	return u.Store.Create(ctx, u.prefix()+full.Key, data)
+}
+
+// hands is how many workers share some files. Each makes a pack, so little work gets few.
+func (u *upload) hands(files int) int {
+	return int(min(int64(len(u.packers)), 1+(u.total+int64(files)<<14)>>21))
 }
 
 // layOut cuts a file into blocks on a fixed grid, leaving out its holes.
@@ -98,7 +117,7 @@ func layOut(file disk.File, f *found) []block {
 	for at, end := int64(0), f.size; at < f.size; at = end {
 		if f.sparse {
 			start, err := unix.Seek(file.FD, at, unix.SEEK_DATA)
-			if err == unix.ENXIO {
+			if errors.Is(err, unix.ENXIO) {
 				break
 			}
 			if end = f.size; err == nil {

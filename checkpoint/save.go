@@ -123,7 +123,7 @@ func (w *Writer) save(ctx context.Context, scanner *scanner) (Saved, error) {
 
 func sameEntry(a, b *entry) bool {
 	return a.path == b.path && a.mode == b.mode && a.size == b.size && a.target == b.target &&
-		(a.modified == b.modified || a.mode.IsDir()) && slices.Equal(a.blocks, b.blocks)
+		(a.modified == b.modified || a.mode.IsDir()) && slices.EqualFunc(a.blocks, b.blocks, func(a, b block) bool { return a.offset == b.offset && a.hash == b.hash && a.pack == b.pack })
 }
 
 // saving is one save under way.
@@ -146,7 +146,7 @@ func newSaving(w *Writer, scanner *scanner) *saving {
 	used := map[*pack]int64{}
 	for _, e := range w.parent.entries {
 		for _, b := range e.blocks {
-			used[b.pack] += int64(b.stored)
+			used[b.pack] += (int64(b.stored)*int64(b.length) + int64(b.size) - 1) / int64(b.size)
 		}
 	}
 	for _, e := range w.parent.entries {
@@ -207,7 +207,7 @@ func (s *saving) storeOneByOne(ctx context.Context, files []*found) error {
 	for start := time.Now(); !newest.settled(time.Now()) && time.Since(start) < 3*time.Second && ctx.Err() == nil; {
 		time.Sleep(5 * time.Millisecond)
 	}
-	return withWorkers(ctx, len(files), func(ctx context.Context, worker, i int) error {
+	return withWorkers(ctx, s.hands(len(files)), len(files), func(worker, i int) error {
 		scanned := files[i].version
 		file, _, err := opener.open(files[i], nil)
 		if err == nil {
@@ -228,7 +228,7 @@ func (s *saving) storeOneByOne(ctx context.Context, files []*found) error {
 
 func (s *saving) remember(h held, blocks []block) {
 	e := &entry{path: h.path, mode: h.mode, size: h.size, modified: h.modified}
-	if e.blocks = slices.DeleteFunc(blocks, func(b block) bool { return b.pack == nil }); h.settled {
+	if e.blocks = slices.DeleteFunc(blocks, func(b block) bool { return b.frame == nil }); h.settled {
 		e.stamp = h.stamp()
 	}
 	s.mutex.Lock()
@@ -259,10 +259,10 @@ func (s *saving) gatherAtOnce(ctx context.Context, set []found, changed []*found
 			stretches = append(stretches, stretch{h, blocks})
 		}
 	}
-	store := func(ctx context.Context, worker, i int) error {
+	store := func(worker, i int) error {
 		return s.addBlocks(ctx, worker, stretches[i].held, stretches[i].blocks)
 	}
-	if err := withWorkers(ctx, len(stretches), store); err != nil {
+	if err := withWorkers(ctx, s.hands(0), len(stretches), store); err != nil {
 		return nil, err
 	}
 	for i, h := range c.held {

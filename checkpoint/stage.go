@@ -96,7 +96,7 @@ func (st *stage) findInPlace(ctx context.Context) error {
 		}
 	}
 	same, buffers := make([]bool, len(alike)), make([][]byte, workers())
-	err := withWorkers(ctx, len(alike), func(_ context.Context, worker, i int) error {
+	err := withWorkers(ctx, workers(), len(alike), func(worker, i int) error {
 		if buffers[worker] == nil {
 			buffers[worker] = make([]byte, blockSize)
 		}
