@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"path"
 	"slices"
 	"time"
 
@@ -122,10 +121,11 @@ func (f *found) rank() int64 {
 
 // confirm checks that a second scan finds the same set, but for one file that is free to differ.
 func (s *scanner) confirm(set []found, free string) error {
-	again, err := s.scanFinished()
+	chosen, err := s.choose()
 	if err != nil {
 		return err
 	}
+	again := chosen.set
 	for i, f := range again {
 		if i >= len(set) || f.path != set[i].path {
 			return busy("files came or went beside %q", f.path)
@@ -144,7 +144,7 @@ func (s *scanner) confirm(set []found, free string) error {
 func (s *scanner) complete(set []found) error {
 	var newest, marker found
 	for _, f := range set {
-		if f.path == path.Clean(s.Ready) {
+		if f.path == s.Ready {
 			marker = f
 		}
 		if f.mode.IsRegular() && !f.appendOnly && f.modified > newest.modified {

@@ -17,6 +17,8 @@ type Owner struct {
 	// Submission tells apart jobs with one id, where it is known.
 	Submission string `json:"submission,omitempty"`
 	Attempt    int    `json:"attempt,omitempty"`
+	// Step tells apart the times that one attempt starts a set of parts.
+	Step string `json:"step,omitempty"`
 	// Began is when the attempt started.
 	Began time.Time `json:"began,omitzero"`
 	// Private marks a name that belongs to one submission: others' checkpoints under it
@@ -109,10 +111,13 @@ func (w *Writer) Finish(ctx context.Context) error {
 	return w.mark(ctx, leaf(ID{Epoch: w.last.Epoch}, kindFinished))
 }
 
+// Fenced says whether the writer has found that a later one has taken over.
+func (w *Writer) Fenced() bool { return w.fenced }
+
 // listUnfenced lists the series, unless a later writer has claimed it.
 func (w *Writer) listUnfenced(ctx context.Context) (listing, error) {
 	l, err := w.list(ctx)
-	if err == nil && l.epoch() > w.last.Epoch {
+	if w.fenced = w.fenced || l.epoch() > w.last.Epoch; w.fenced {
 		return nil, ErrFenced
 	}
 	return l, err

@@ -1,18 +1,23 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"math"
+	"strings"
 	"time"
+
+	"github.com/reprise/reprise/checkpoint/store"
 )
 
 // The defaults of retention.
 const (
 	DefaultKeep = 3
-	// FinishedFor is how long the checkpoints of a program that succeeded are kept.
-	FinishedFor = 7 * 24 * time.Hour
-	// UnfinishedFor is how long any other series is kept after its last sign of life.
-	UnfinishedFor = 45 * 24 * time.Hour
+	// TrimAfter is when a private series whose program succeeded is cut down to its last checkpoint.
+	TrimAfter = 7 * 24 * time.Hour
+	// ExpireAfter is how long a private series is kept after its last sign of life.
+	ExpireAfter = 60 * 24 * time.Hour
 	// abandonedAfter is when a restore or an upload that has not ended is taken to be dead.
 	abandonedAfter = 24 * time.Hour
 )
@@ -34,8 +39,10 @@ func (s Series) Prune(ctx context.Context, keep int, now time.Time) (Pruned, err
 	if err != nil {
 		return Pruned{}, err
 	}
-	if claim.Private && l.expired(now) {
+	if idle := now.Sub(l.touched()); claim.Private && idle > ExpireAfter {
 		return s.remove(ctx, l)
+	} else if claim.Private && claim.Finished && idle > TrimAfter {
+		keep = 1
 	}
 	// The newest writer may be uploading whatever is newer than its last manifest.
 	settled := ID{Epoch: l.epoch()}
@@ -57,9 +64,36 @@ func (w *Writer) Tidy(ctx context.Context) (Pruned, error) {
 	return w.prune(ctx, l, retention{keep: w.Keep, since: w.claim.Since, settled: w.last, now: time.Now(), parent: w.parent})
 }
 
-func (l listing) expired(now time.Time) bool {
-	idle := now.Sub(l.touched())
-	return idle > UnfinishedFor || idle > FinishedFor && l.has(ID{Epoch: l.epoch()}, kindFinished)
+// Sweep prunes the series that have lain idle, removing checkpoints only from private ones.
+// Whoever calls it first on a day does the work; for the rest it costs one call.
+func Sweep(ctx context.Context, in store.Store, now time.Time) error {
+	const turns = ".swept/"
+	today := turns + now.UTC().Format(time.DateOnly)
+	if err := in.Create(ctx, today, seal(nil)); errors.Is(err, store.ErrExists) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	stored, err := in.List(ctx, "")
+	type named struct {
+		name string
+		part Part
+	}
+	touched := map[named]time.Time{}
+	for _, candidate := range stored {
+		if o, ok := parseKey(candidate); ok && o.Modified.After(touched[named{o.name, o.part}]) {
+			touched[named{o.name, o.part}] = o.Modified
+		} else if strings.HasPrefix(candidate.Key, turns) && candidate.Key < today {
+			err = cmp.Or(err, in.Delete(ctx, candidate.Key))
+		}
+	}
+	for series, last := range touched {
+		if now.Sub(last) > TrimAfter {
+			_, failed := Series{Store: in, Name: series.name, Part: series.part}.Prune(ctx, math.MaxInt, now)
+			err = cmp.Or(err, failed)
+		}
+	}
+	return err
 }
 
 type retention struct {
@@ -73,24 +107,33 @@ type retention struct {
 
 func (s Series) prune(ctx context.Context, l listing, r retention) (Pruned, error) {
 	live := l.where(func(o object) bool { return o.kind != kindPin || r.now.Sub(o.Modified) < abandonedAfter })
+	counted, err := s.counted(ctx, l)
+	if err != nil {
+		return Pruned{}, err
+	}
 	kept, needed := map[ID]bool{}, map[string]bool{}
 	good, strangers := 0, 0
-	for _, o := range l.of(kindManifest) {
+	for i, o := range l.of(kindManifest) {
 		stranger := o.id.Epoch < r.since
 		isParent := r.parent != nil && r.parent.ID == o.id
 		// An earlier submission under this name keeps its last good checkpoint for its full term.
-		wanted := !stranger && good < max(r.keep, 1) || stranger && strangers == 0 && r.now.Sub(o.Modified) < UnfinishedFor
+		wanted := !stranger && good < max(r.keep, 1) || stranger && strangers == 0 && r.now.Sub(o.Modified) < ExpireAfter
+		if !counted.has(o.id, kindManifest) { // its fellows may yet come, but not for ever
+			wanted = wanted && i < max(r.keep, DefaultKeep)
+		}
 		if !wanted && !isParent && !live.has(o.id, kindPin) {
 			continue
 		}
 		m, err := r.parent, error(nil)
 		if !isParent {
-			if m, err = s.readHeader(ctx, l, o); err != nil && !errors.Is(err, ErrDamaged) {
+			if m, err = s.readHeader(ctx, l, o); errors.Is(err, errGone) {
+				return Pruned{}, nil // the writer has moved on, and the listing no longer shows what it needs
+			} else if err != nil && !errors.Is(err, ErrDamaged) {
 				return Pruned{}, err
 			}
 		}
 		switch {
-		case err != nil || l.problem(o.id) != "":
+		case err != nil || l.problem(o.id) != "" || !counted.has(o.id, kindManifest):
 		case stranger:
 			strangers++
 		default:

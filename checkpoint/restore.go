@@ -14,6 +14,8 @@ type Restored struct {
 	Info
 	// Skipped has the newer checkpoints that were passed over.
 	Skipped []Info `json:"skipped,omitempty"`
+	// InPlace: nothing was restored, as the folder held whole files newer than the checkpoint.
+	InPlace bool `json:"-"`
 	// Aside is the folder that now holds what was in the way, if anything was.
 	Aside string `json:"aside,omitempty"`
 }
@@ -25,6 +27,9 @@ func (s Series) Restore(ctx context.Context, dir string, id ID) (Restored, error
 	l, err := s.list(ctx)
 	if err != nil {
 		return Restored{}, err
+	}
+	if len(l) == 0 && s.Part == (Part{}) {
+		return s.restoreParts(ctx, dir, id)
 	}
 	claim, err := s.lastClaim(ctx, l)
 	if err != nil {
@@ -46,7 +51,14 @@ func (w *Writer) Restore(ctx context.Context, dir string) (Restored, error) {
 	if err != nil {
 		return Restored{}, err
 	}
-	return w.restoreFirst(ctx, l, w.own(l), func(o object) (*manifest, string, error) {
+	if w.doubted = nil; w.Part != (Part{}) {
+		return w.restorePart(ctx, dir)
+	}
+	return w.restoreOneOf(ctx, l, w.own(l), dir)
+}
+
+func (w *Writer) restoreOneOf(ctx context.Context, l, candidates listing, dir string) (Restored, error) {
+	return w.restoreFirst(ctx, l, candidates, func(o object) (*manifest, string, error) {
 		m, aside, err := w.restore(ctx, l, o, dir)
 		if err == nil {
 			w.parent = m
@@ -75,27 +87,36 @@ func (s Series) restoreFirst(ctx context.Context, l, candidates listing, restore
 				return result, err
 			}
 			skipped.Problem = err.Error()
-			s.markDamaged(ctx, o.id)
+			if o.part == s.Part {
+				s.markDamaged(ctx, o.id)
+			}
 		}
 		result.Skipped, problems = append(result.Skipped, skipped), append(problems, fmt.Sprintf("%s (%s)", o.id, skipped.Problem))
 	}
 	if len(problems) == 0 {
-		return result, fmt.Errorf("%w named %q in %s", ErrNone, s.Name, s.Store)
+		return result, s.none()
 	}
 	return result, fmt.Errorf("every checkpoint named %q is %w: %s; to start afresh, use another name", s.Name, ErrDamaged, strings.Join(problems, ", "))
 }
 
-func (s Series) restore(ctx context.Context, l listing, o object, dir string) (m *manifest, aside string, err error) {
-	if m, err = s.readManifest(ctx, l, o); err != nil {
-		return m, "", err
-	}
-	stage, err := s.stage(ctx, m, dir)
+func (s Series) none() error { return fmt.Errorf("%w named %q in %s", ErrNone, s.Name, s.Store) }
+
+func (s Series) restore(ctx context.Context, l listing, o object, dir string) (*manifest, string, error) {
+	staged, err := s.stageListed(ctx, l, o, dir)
 	if err != nil {
-		return m, "", err
+		return new(manifest), "", err
 	}
-	defer stage.discard()
-	aside, err = stage.place()
-	return m, aside, err
+	defer staged.discard()
+	aside, err := staged.place()
+	return staged.manifest, aside, err
+}
+
+func (s Series) stageListed(ctx context.Context, l listing, o object, dir string) (*stage, error) {
+	m, err := s.readManifest(ctx, l, o)
+	if err != nil {
+		return nil, err
+	}
+	return s.stage(ctx, m, dir)
 }
 
 // markDamaged keeps saves from building on a checkpoint, and pruning from counting on it.

@@ -23,12 +23,6 @@ type Series struct {
 	Progress Progress
 }
 
-// Part is share number Index, counted from 1, of Count.
-type Part struct {
-	Index int `json:"index"`
-	Count int `json:"count"`
-}
-
 // kind is the last element of an object's key.
 type kind string
 
@@ -51,9 +45,11 @@ type object struct {
 	part Part
 	id   ID
 	kind kind
+	// detail tells apart objects of one id and kind.
+	detail string
 }
 
-var keyForm = regexp.MustCompile(`^([^/]+)/(?:(\d{1,6})of(\d{1,6})/)?(\d{6,9})-(\d{6,9})\.(?:[^/]*\.)?([a-z]+)$`)
+var keyForm = regexp.MustCompile(`^([^/]+)/(?:(\d{1,6})of(\d{1,6})/)?(\d{6,9})-(\d{6,9})\.(?:([^/]*)\.)?([a-z]+)$`)
 
 func parseKey(stored store.Object) (object, bool) {
 	match := keyForm.FindStringSubmatch(stored.Key)
@@ -62,7 +58,7 @@ func parseKey(stored store.Object) (object, bool) {
 	}
 	number := func(i int) int { n, _ := strconv.Atoi(match[i]); return n } // an absent part is zero
 	name, err := url.QueryUnescape(match[1])
-	return object{stored, name, Part{number(2), number(3)}, ID{number(4), number(5)}, kind(match[6])}, err == nil
+	return object{stored, name, Part{number(2), number(3)}, ID{number(4), number(5)}, kind(match[7]), match[6]}, err == nil
 }
 
 // CheckName refuses a name that no store can hold.
@@ -80,7 +76,7 @@ func (s Series) prefix() string {
 	return fmt.Sprintf("%s/%dof%d/", url.QueryEscape(s.Name), s.Part.Index, s.Part.Count)
 }
 
-// leaf is an object's key within its series. Details tell apart objects of one id and kind.
+// leaf is an object's key within its series.
 func leaf(id ID, k kind, details ...string) string {
 	return fmt.Sprintf("%06d-%06d.%s", id.Epoch, id.Sequence, strings.Join(append(details, string(k)), "."))
 }
@@ -164,6 +160,8 @@ func (s Series) mark(ctx context.Context, leaf string) error {
 	return nil
 }
 
+var errGone = fmt.Errorf("%w: its record has gone since it was listed", ErrDamaged)
+
 // fetch reads and unseals a whole object.
 func (s Series) fetch(ctx context.Context, o object) ([]byte, error) {
 	if o.Size == 0 || o.Size > maxManifest {
@@ -171,7 +169,7 @@ func (s Series) fetch(ctx context.Context, o object) ([]byte, error) {
 	}
 	data := make([]byte, o.Size)
 	if err := s.Store.Read(ctx, o.Key, 0, data); errors.Is(err, store.ErrNotFound) {
-		return nil, fmt.Errorf("%w: its %s has gone", ErrDamaged, o.kind)
+		return nil, errGone
 	} else if err != nil {
 		return nil, err
 	}
@@ -195,10 +193,16 @@ func (s Series) List(ctx context.Context) ([]Info, error) {
 	if err != nil {
 		return nil, err
 	}
+	counted, err := s.counted(ctx, l)
+	if err != nil {
+		return nil, err
+	}
 	var infos []Info
 	for _, o := range l.of(kindManifest) {
 		m, err := s.readHeader(ctx, l, o)
-		m.Problem = l.problem(o.id)
+		if m.Problem = l.problem(o.id); !counted.has(o.id, kindManifest) {
+			m.Problem = "other parts have not arrived"
+		}
 		if errors.Is(err, ErrDamaged) {
 			m.Problem = err.Error()
 		} else if err != nil {
@@ -209,6 +213,15 @@ func (s Series) List(ctx context.Context) ([]Info, error) {
 	return infos, nil
 }
 
+// counted returns the manifests that make a checkpoint: for a part, those whose fellows have all arrived.
+func (s Series) counted(ctx context.Context, l listing) (listing, error) {
+	if s.Part == (Part{}) {
+		return l.of(kindManifest), nil
+	}
+	all, err := s.listParts(ctx)
+	return all.complete(s.Part), err
+}
+
 // readHeader reads a manifest up to its entries, and checks that its packs are listed.
 // Even with an error, the result names the checkpoint.
 func (s Series) readHeader(ctx context.Context, l listing, o object) (*manifest, error) {
@@ -217,8 +230,10 @@ func (s Series) readHeader(ctx context.Context, l listing, o object) (*manifest,
 	if err == nil {
 		err = m.decodeHeader(data)
 	}
-	if err == nil {
-		err = s.lacks(l, m.Packs)
+	if err == nil && s.lacks(l, m.Packs) != nil { // a listing made during a save can miss them
+		if l, err = s.list(ctx); err == nil {
+			err = s.lacks(l, m.Packs)
+		}
 	}
 	m.Name, m.Part, m.ID = s.Name, s.Part, o.id
 	return m, err

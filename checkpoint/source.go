@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/reprise/reprise/checkpoint/internal/disk"
 )
 
 // ownPrefix starts the names of what Reprise itself keeps in a job's folder. They are never saved.
@@ -32,6 +34,8 @@ type Source struct {
 	Quiet time.Duration
 	// Wait is how long to keep trying while the files are not at rest.
 	Wait time.Duration
+	// Final says that the program has succeeded, so that every time it wrote is finished.
+	Final bool
 	// Validate, if set, must approve the files, which must not change meanwhile.
 	Validate func(context.Context) error
 	// Vouch, if set, has the last word on a set that was seen at rest.
@@ -45,6 +49,9 @@ func CheckPattern(pattern string) error {
 	}
 	return nil
 }
+
+// Shared says whether a folder is on a network file system, where other hosts may write unseen.
+func Shared(dir string) bool { return disk.Shared(dir) }
 
 // found is a file, folder or link as a scan saw it.
 type found struct {
@@ -128,7 +135,7 @@ func newScanner(source Source, storeLocation string) (*scanner, error) {
 		patterns = []string{"."}
 	}
 	if source.Ready != "" {
-		patterns = append(patterns, source.Ready)
+		patterns, s.Ready = append(patterns, source.Ready), path.Clean(source.Ready)
 	}
 	for i, pattern := range slices.Concat(patterns, source.AppendOnly) {
 		if err := CheckPattern(pattern); err != nil {

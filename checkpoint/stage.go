@@ -1,13 +1,12 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sys/unix"
@@ -30,8 +29,8 @@ func (s Series) stage(ctx context.Context, m *manifest, target string) (_ *stage
 	// One name for each series, so that what a killed restore left is cleared by the next.
 	st := &stage{m, target, filepath.Join(target, stagePrefix+s.tag()), s.Store.String(), map[string]bool{}}
 	st.discard()
-	if err := errors.Join(os.MkdirAll(target, 0o777), os.Mkdir(st.dir, 0o700)); err != nil {
-		return nil, firstOf(err)
+	if err := cmp.Or(os.MkdirAll(target, 0o777), os.Mkdir(st.dir, 0o700)); err != nil {
+		return nil, err
 	}
 	defer func() {
 		if err != nil {
@@ -47,7 +46,7 @@ func (s Series) stage(ctx context.Context, m *manifest, target string) (_ *stage
 		case e.mode.IsDir():
 			err = os.Mkdir(name, 0o700)
 		case !e.mode.IsRegular():
-			err = errors.Join(os.Symlink(e.target, name), setTime(name, e))
+			err = cmp.Or(os.Symlink(e.target, name), setTime(name, e))
 		case st.inPlace[e.path]:
 		case e.oneBlock():
 			wanted = append(wanted, e)
@@ -55,7 +54,7 @@ func (s Series) stage(ctx context.Context, m *manifest, target string) (_ *stage
 			wanted, large = append(wanted, e), append(large, e)
 		}
 		if err != nil {
-			return nil, firstOf(err)
+			return nil, err
 		}
 	}
 	if err := inParallel(ctx, len(large), func(i int) error { return st.allocate(large[i]) }); err != nil {
@@ -67,16 +66,10 @@ func (s Series) stage(ctx context.Context, m *manifest, target string) (_ *stage
 	return st, inParallel(ctx, len(large), func(i int) error { return setAttributes(st.dir+"/"+large[i].path, large[i]) })
 }
 
-// firstOf keeps a message to one line.
-func firstOf(err error) error {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		return joined.Unwrap()[0]
-	}
-	return err
-}
-
 func (st *stage) discard() {
-	_ = os.RemoveAll(st.dir) // or else the next restore does
+	if st != nil {
+		_ = os.RemoveAll(st.dir) // or else the next restore does
+	}
 }
 
 // oneBlock says whether the file can be made in a single write.
@@ -144,7 +137,7 @@ func (st *stage) allocate(e *entry) error {
 			from = i + 1
 		}
 	}
-	return firstOf(errors.Join(err, file.Close()))
+	return cmp.Or(err, file.Close())
 }
 
 func (st *stage) write(e *entry, offset int64, data []byte) error {
@@ -156,8 +149,8 @@ func (st *stage) write(e *entry, offset int64, data []byte) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(file.WriteAt(data, offset), file.Close()); err != nil || !e.oneBlock() {
-		return firstOf(err)
+	if err := cmp.Or(file.WriteAt(data, offset), file.Close()); err != nil || !e.oneBlock() {
+		return err
 	}
 	return setAttributes(file.Name, e)
 }
@@ -177,68 +170,3 @@ func setTime(name string, e *entry) error {
 	times := []unix.Timespec{{Nsec: unix.UTIME_OMIT}, unix.NsecToTimespec(e.modified)}
 	return disk.File{Name: name}.Failed("set the time of", unix.UtimesNanoAt(unix.AT_FDCWD, name, times, unix.AT_SYMLINK_NOFOLLOW))
 }
-
-// place moves the checkpoint into the target, and returns where it put what was in the way.
-func (st *stage) place() (string, error) {
-	aside := &aside{target: st.target}
-	if err := st.clearLeftovers(aside); err != nil {
-		return aside.dir, err
-	}
-	moved := map[string]bool{}
-	for _, e := range st.entries {
-		if moved[filepath.Dir(e.path)] || st.inPlace[e.path] {
-			moved[e.path] = true
-			continue
-		}
-		name := filepath.Join(st.target, e.path)
-		there, err := os.Lstat(name)
-		if err == nil && e.mode.IsDir() && there.IsDir() {
-			_ = os.Chmod(name, there.Mode()|0o700) // if it is someone else's, it may be writable anyway
-			continue
-		} else if err == nil {
-			if target, _ := os.Readlink(name); target != "" && target == e.target {
-				continue
-			}
-			err = aside.take(e.path)
-		}
-		if err == nil || errors.Is(err, fs.ErrNotExist) {
-			err = os.Rename(filepath.Join(st.dir, e.path), name)
-		}
-		if moved[e.path] = true; err != nil {
-			return aside.dir, err
-		}
-	}
-	for _, e := range slices.Backward(st.entries) {
-		if e.mode.IsDir() {
-			if err := setAttributes(filepath.Join(st.target, e.path), e); err != nil && moved[e.path] {
-				return aside.dir, err
-			}
-		}
-	}
-	return aside.dir, nil
-}
-
-// clearLeftovers sets aside what would be taken for part of the checkpoint and is not:
-// whatever else its patterns match or, for a whole folder, whatever else is in its subfolders.
-func (st *stage) clearLeftovers(aside *aside) error {
-	patterns, wanted := st.Patterns, make(map[string]bool, len(st.entries))
-	for _, e := range st.entries {
-		if wanted[e.path] = true; len(st.Patterns) == 0 && e.mode.IsDir() && !strings.Contains(e.path, "/") {
-			patterns = append(patterns, globEscaper.Replace(e.path))
-		}
-	}
-	if len(patterns) == 0 {
-		return nil
-	}
-	scanner, err := newScanner(Source{Dir: st.target, Patterns: patterns}, st.store)
-	if err != nil {
-		return err
-	}
-	set, err := scanner.scan()
-	if err != nil {
-		return err
-	}
-	return aside.takeAll(set, wanted)
-}
-
-var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
