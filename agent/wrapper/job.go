@@ -18,8 +18,10 @@ type Job struct {
 	// Attempt counts from 1.
 	Attempt   int
 	SubmitDir string
-	// Task tells apart the copies that one srun starts.
-	Task string
+	Nodes     int
+	// Step is the srun that started this process, as number Task, from 0, of Tasks.
+	Step        string
+	Task, Tasks int
 	// Began is when the attempt started, and Limit, if known, when it must end.
 	Began, Limit time.Time
 }
@@ -32,13 +34,13 @@ func JobFromEnvironment() Job {
 	}
 	job := Job{
 		ID: id, Cluster: os.Getenv("SLURM_CLUSTER_NAME"), Attempt: number("SLURM_RESTART_COUNT") + 1,
-		SubmitDir: os.Getenv("SLURM_SUBMIT_DIR"), Began: firstProcessWith("SLURM_JOB_ID=" + id),
+		Nodes: number("SLURM_JOB_NUM_NODES"), SubmitDir: os.Getenv("SLURM_SUBMIT_DIR"), Began: firstProcessWith("SLURM_JOB_ID=" + id),
 	}
 	if array, task := os.Getenv("SLURM_ARRAY_JOB_ID"), os.Getenv("SLURM_ARRAY_TASK_ID"); array != "" && task != "" {
 		job.ID = array + "_" + task
 	}
-	if task := number("SLURM_PROCID"); task > 0 {
-		job.Task = strconv.Itoa(task)
+	if job.Step = os.Getenv("SLURM_STEP_ID"); job.Step != "" {
+		job.Task, job.Tasks = number("SLURM_PROCID"), number("SLURM_STEP_NUM_TASKS")
 	}
 	if end := number("SLURM_JOB_END_TIME"); end > 0 {
 		job.Limit = time.Unix(int64(end), 0)

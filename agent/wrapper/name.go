@@ -20,8 +20,11 @@ import (
 // It takes over the unfinished step that differs in just one of the two, if there is exactly one.
 func (r *run) defaultName(ctx context.Context, in store.Store, owner checkpoint.Owner) (string, error) {
 	folder, _ := os.Getwd() // without one, the command still tells steps apart
-	scope := digest(append([]string{fmt.Sprint(os.Getuid()), r.Job.Cluster, r.Job.SubmitDir, r.Job.Task}, r.Files.Patterns...))
-	prefix := "job-" + r.Job.ID + "." + scope + "."
+	scope := []string{fmt.Sprint(os.Getuid()), r.Job.Cluster, r.Job.SubmitDir}
+	if r.Part.Count > 0 { // each node may have a folder and arguments of its own
+		return "job-" + r.Job.ID + "." + digest(append(scope, r.Files.Ready, filepath.Base(r.Command[0]))), nil
+	}
+	prefix := "job-" + r.Job.ID + "." + digest(append(append(scope, fmt.Sprint(r.Job.Task)), r.Files.Patterns...)) + "."
 	where, what := digest(portable(folder)), digest(portable(r.Command...))
 	name := prefix + where + "." + what
 	if r.Job.Attempt == 1 {

@@ -120,6 +120,12 @@ func (p *program) wellAt(moment time.Time) bool {
 	return p.harmed.IsZero() || moment.Before(p.harmed)
 }
 
+func (p *program) unharmed() bool {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	return p.harmed.IsZero()
+}
+
 // alsoSignalled says whether the signal that the wrapper just got went to the whole job.
 func (p *program) alsoSignalled() bool {
 	select {
@@ -129,6 +135,9 @@ func (p *program) alsoSignalled() bool {
 		return false
 	}
 }
+
+// signalledWithJob is alsoSignalled for a program that has failed, whose death may come before the wrapper's signal.
+func (p *program) signalledWithJob() bool { return p.status != 0 && p.alsoSignalled() }
 
 // ask sends a signal to the program alone.
 func (p *program) ask(signal syscall.Signal) {

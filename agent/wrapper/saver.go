@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"strings"
 	"time"
 
@@ -21,23 +20,23 @@ const (
 	restWait = 2 * time.Second
 	// retryAfter is the longest time from a failed save to the next.
 	retryAfter = 30 * time.Second
+	// partCost stands in for the time of a save in parts, on which all nodes must agree.
+	partCost = 5 * time.Second
 )
-
-var errCutOff = errors.New("the program may have been cut off while writing")
 
 // saver decides when to save. One goroutine owns it.
 type saver struct {
-	*run
-	program *program
+	witness
 	// requests ask for a save now; each is closed when that is over.
 	requests chan chan struct{}
-	// whole is the last state of the files that was seen at rest while the program was well.
-	whole checkpoint.Sighting
 	// cost is how long the last save took.
 	cost       time.Duration
 	failures   int
 	warning    string
 	progressed bool
+	noticed    bool
+	stillborn  bool
+	untidy     bool
 }
 
 // protect saves until the program has ended, and once more.
@@ -51,7 +50,12 @@ func (s *saver) protect(ctx context.Context) {
 		limit, near := s.nearLimit(started, handled)
 		select {
 		case <-s.program.ended:
-			s.save(ctx, restWait, true)
+			s.settle(time.Now())
+			s.stillborn = s.worked && s.program.status != 0 && !s.progressed && time.Since(started) < infancy && s.idle(ctx).Same(s.initial)
+			if !s.stillborn { // or else a line in a log would make a checkpoint, and push out a better one
+				s.save(ctx, restWait, true)
+			}
+			s.tidy(ctx)
 			return
 		case <-look.C:
 			look.Reset(s.look(ctx))
@@ -62,6 +66,7 @@ func (s *saver) protect(ctx context.Context) {
 			s.askAndSave(ctx, restWait, true)
 			close(done)
 		case notice := <-s.service.notices:
+			s.noticed = true
 			s.log("this node is about to go: saving now")
 			s.askAndSave(ctx, max(time.Until(notice.Deadline)-s.cost, restWait), true)
 			s.service.report(api.Report{Kind: api.Ready})
@@ -74,76 +79,15 @@ func (s *saver) protect(ctx context.Context) {
 			}
 		}
 		due.Reset(s.interval())
+		s.tidy(ctx)
 	}
-}
-
-// interval is the time to the next save.
-func (s *saver) interval() time.Duration {
-	every := s.Every
-	if every == 0 {
-		briefing, _ := s.service.briefing()
-		every = youngDaly(s.cost, briefing.MeanLife)
-	}
-	if s.failures > 0 {
-		return min(every, retryAfter)
-	}
-	return every
-}
-
-// youngDaly is the interval that loses least time to saving and to redoing lost work together.
-func youngDaly(cost, life time.Duration) time.Duration {
-	if life <= 0 {
-		life = assumedLife
-	}
-	best := math.Sqrt(2 * max(cost, doubt).Seconds() * life.Seconds())
-	return time.Duration(min(max(best, 1), time.Hour.Seconds()) * float64(time.Second))
-}
-
-// nearLimit returns the time limit, and a channel that fires while there is still time to save.
-func (s *saver) nearLimit(started, handled time.Time) (time.Time, <-chan time.Time) {
-	limit := s.Job.Limit
-	if briefing, _ := s.service.briefing(); !briefing.Limit.IsZero() {
-		limit = briefing.Limit
-	}
-	if limit.IsZero() || limit.Equal(handled) {
-		return limit, nil
-	}
-	margin := min(time.Minute+3*s.cost, limit.Sub(started)/3)
-	return limit, time.After(time.Until(limit) - margin)
-}
-
-// look notes the files if they are at rest, so that they can still be saved if the program is killed.
-// It returns the time to the next look, which keeps looking to a hundredth of one core.
-func (s *saver) look(ctx context.Context) time.Duration {
-	start := time.Now()
-	if s.writer == nil {
-		return time.Second
-	}
-	sighting, err := s.writer.Sight(ctx, s.Files, s.whole)
-	spent := time.Since(start)
-	if err == nil {
-		_ = s.vouch(sighting) // if not, the last sighting stands
-	}
-	return max(250*time.Millisecond, 100*spent)
-}
-
-// vouch accepts files that the program closed of its own will, or that pass the user's own test.
-func (s *saver) vouch(sighting checkpoint.Sighting) error {
-	if sighting.Same(s.whole) {
-		return nil
-	}
-	if !s.program.wellAt(sighting.At) {
-		return errCutOff
-	}
-	s.whole = sighting
-	return nil
 }
 
 // askAndSave has the program write its files, if it can be asked to, and saves them.
 func (s *saver) askAndSave(ctx context.Context, wait time.Duration, urgent bool) {
 	start := time.Now()
 	if s.Signal != 0 && s.writer != nil && s.program.running() {
-		before, _ := s.writer.Sight(ctx, s.Files, s.whole)
+		before, _ := s.writer.Sight(ctx, s.Files, s.latest())
 		s.program.ask(s.Signal)
 		for patience := min(s.SignalWait, wait*3/4); s.program.running() && pause(ctx, 20*time.Millisecond); {
 			if now, _ := s.writer.Sight(ctx, s.Files, before); !now.Same(before) {
@@ -171,10 +115,18 @@ func (s *saver) save(ctx context.Context, wait time.Duration, urgent bool) {
 	}
 	if err == nil {
 		source := s.Files
+		source.Final = !s.program.running() && s.program.status == 0 && s.program.unharmed()
 		if source.Wait = wait + source.Quiet; source.Validate == nil && source.Ready == "" {
 			source.Vouch = s.vouch
 		}
+		if source.Final {
+			source.Quiet = 0
+		}
 		saved, err = s.writer.Save(ctx, source)
+	}
+	took := time.Since(start)
+	if err == nil {
+		err = s.awaitParts(ctx, saved, max(wait, took))
 	}
 	if err != nil {
 		s.failed(err, urgent)
@@ -183,15 +135,35 @@ func (s *saver) save(ctx context.Context, wait time.Duration, urgent bool) {
 		if s.warning != "" {
 			s.say("the work is protected again, by checkpoint %s", saved.ID)
 		}
-		s.cost, s.warning, s.progressed = time.Since(start), "", s.progressed || !saved.Unchanged
+		s.cost, s.warning, s.progressed = took, "", s.progressed || !saved.Unchanged
 		s.log("saved checkpoint %s: %s (%s sent in %s)", saved.ID, Size(saved.Info), humanize.IBytes(uint64(saved.Sent)), s.cost.Round(time.Millisecond))
 	}
-	if s.writer != nil && saved.Sent > 0 && (!urgent || !s.program.running()) || errors.Is(err, checkpoint.ErrBusy) && !urgent {
-		if _, err := s.writer.Tidy(ctx); err != nil && !errors.Is(err, checkpoint.ErrFenced) {
-			s.log("old checkpoints were not removed: %v", err)
+	s.untidy = s.untidy || saved.Sent > 0 || errors.Is(err, checkpoint.ErrBusy)
+}
+
+// tidy runs after whoever waited for the save has been told.
+func (s *saver) tidy(ctx context.Context) {
+	if !s.untidy {
+		return
+	}
+	s.untidy = false
+	if _, err := s.writer.Tidy(ctx); err != nil && !errors.Is(err, checkpoint.ErrFenced) {
+		s.log("old checkpoints were not removed: %v", err)
+	}
+}
+
+// awaitParts waits for the other nodes' shares of a checkpoint.
+func (s *saver) awaitParts(ctx context.Context, saved checkpoint.Saved, wait time.Duration) error {
+	for start := time.Now(); ; pause(ctx, max(20*time.Millisecond, time.Since(start)/4)) {
+		if complete, err := s.writer.Complete(ctx, saved.ID); complete || err != nil {
+			return err
+		} else if time.Since(start) > wait {
+			return errors.New("the other nodes have not saved the same step")
 		}
 	}
 }
+
+func quoted(patterns []string) string { return "'" + strings.Join(patterns, "' or '") + "'" }
 
 // failed tells the owner, once for each cause, when saves keep failing or the last chance has gone.
 func (s *saver) failed(err error, urgent bool) {
@@ -202,7 +174,7 @@ func (s *saver) failed(err error, urgent bool) {
 	cause, message := err.Error(), err.Error()
 	switch {
 	case errors.Is(err, checkpoint.ErrNoFiles):
-		message = fmt.Sprintf("nothing matches %s in %s; check --checkpoint", "'"+strings.Join(s.Files.Patterns, "' or '")+"'", s.Files.Dir)
+		message = fmt.Sprintf("nothing matches %s in %s; check --checkpoint", quoted(s.Files.Patterns), s.Files.Dir)
 	case errors.Is(err, checkpoint.ErrBusy):
 		cause, message = checkpoint.ErrBusy.Error(), "saves are being skipped, as "+message+"; name a file that stays open with --append-only"
 	}

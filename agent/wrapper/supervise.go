@@ -12,17 +12,19 @@ import (
 const lastWords = 10 * time.Second
 
 // supervise runs the program to its end, passing on signals while a saver looks after its files.
-func (r *run) supervise(ctx context.Context, restored checkpoint.Restored) (int, error) {
+func (r *run) supervise(ctx context.Context, restored checkpoint.Restored) (outcome, error) {
 	var environment []string
-	if restored.ID != (checkpoint.ID{}) {
+	resumed := !restored.Taken.IsZero()
+	s := &saver{witness: witness{run: r, worked: resumed}, requests: make(chan chan struct{}, 1)}
+	if s.begin(ctx); resumed {
 		environment = []string{"REPRISE_RESTORED=" + restored.ID.String()}
 	}
 	p, err := startProgram(r.Command, environment, r.Stdout, r.Stderr)
 	if err != nil {
-		return 0, err
+		return outcome{}, err
 	}
 	defer p.clear()
-	s := &saver{run: r, program: p, requests: make(chan chan struct{}, 1)}
+	s.program = p
 	ctx, abandon := context.WithCancel(ctx)
 	defer abandon()
 	finished := make(chan struct{})
@@ -37,11 +39,12 @@ func (r *run) supervise(ctx context.Context, restored checkpoint.Restored) (int,
 	for {
 		select {
 		case <-finished:
-			<-p.ended
 			if p.status == 0 && held == 0 && r.writer != nil && s.failures == 0 {
 				_ = r.writer.Finish(ctx) // or else its checkpoints are only kept longer
+				r.writer.Unnote(r.Files)
 			}
-			return p.status, nil
+			stopped := held != 0 || s.noticed || p.signalledWithJob()
+			return outcome{p.status, stopped, s.stillborn && !stopped}, nil
 		case received := <-r.signals:
 			switch signal := received.(syscall.Signal); {
 			case signal == syscall.SIGUSR1 || signal == syscall.SIGUSR2:

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"sync"
 	"syscall"
 	"time"
 
@@ -39,12 +40,20 @@ type Options struct {
 	SignalWait time.Duration
 	// Continue asks for another attempt near the time limit.
 	Continue bool
+	// Part is set when each node of the job saves its own share.
+	Part checkpoint.Part
+	// Results are copied to the folder ResultsTo when the program ends.
+	Results   checkpoint.Source
+	ResultsTo string
 
 	Job Job
 	// Service may be nil.
 	Service        *api.Client
 	Stdout, Stderr io.Writer
 }
+
+// remoteQuiet stands in for the check of open files, which cannot see writers on other nodes.
+const remoteQuiet = 5 * time.Second
 
 // run is one call of Run.
 type run struct {
@@ -64,6 +73,9 @@ func Run(ctx context.Context, options Options) (int, error) {
 	r := &run{Options: options, signals: make(chan os.Signal, 8)}
 	signal.Notify(r.signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2)
 	defer signal.Stop(r.signals)
+	if r.Files.Quiet == 0 && r.Files.Ready == "" && r.Job.Nodes > 1 && r.Part.Count == 0 && checkpoint.Shared(r.Files.Dir) {
+		r.Files.Quiet = remoteQuiet
+	}
 	r.service = dial(r.Service, r.Job, func(line string) { r.say("%s", line) })
 	defer r.service.close()
 
@@ -73,12 +85,36 @@ func Run(ctx context.Context, options Options) (int, error) {
 	} else if err != nil {
 		return 0, err
 	}
-	return r.supervise(context.WithoutCancel(ctx), restored)
+	defer r.sweep(ctx)()
+	ended, err := r.runAndFallBack(context.WithoutCancel(ctx), restored)
+	if err != nil || ended.stopped && ended.status != 0 {
+		return ended.status, err
+	}
+	if err := r.deliver(context.WithoutCancel(ctx)); err != nil && ended.status == 0 {
+		return 0, err
+	} else if err != nil {
+		r.log("%v", err)
+	}
+	return ended.status, nil
+}
+
+// sweep clears out long-ended jobs' checkpoints in the background, until it is stopped.
+func (r *run) sweep(ctx context.Context) (stop func()) {
+	if r.writer == nil || r.Name != "" {
+		return func() {}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var sweeping sync.WaitGroup
+	sweeping.Go(func() { _ = checkpoint.Sweep(ctx, r.writer.Store, time.Now()) }) // or else tomorrow
+	return func() {
+		cancel()
+		sweeping.Wait()
+	}
 }
 
 // resume restores the last checkpoint, if there is one, and says what it did.
 func (r *run) resume(ctx context.Context) (restored checkpoint.Restored, err error) {
-	if _, answered := r.service.briefing(); r.Store == "" && !answered && r.Name == "" && r.Job.Attempt == 1 {
+	if _, answered := r.service.briefing(); r.Store == "" && !answered && r.Name == "" && r.Job.Attempt == 1 && r.Part.Count == 0 {
 		r.say("no service answers and there is no --store: the work is not protected until the service is back")
 		r.service.report(api.Report{Kind: api.Fresh})
 		return restored, nil
@@ -87,9 +123,10 @@ func (r *run) resume(ctx context.Context) (restored checkpoint.Restored, err err
 		return restored, err
 	}
 	r.Job.forgetPostponements()
-	restored, err = r.writer.Restore(ctx, r.Files.Dir)
+	restored, err = r.writer.Resume(ctx, r.Files)
 	if errors.Is(err, checkpoint.ErrNone) {
 		r.say("no checkpoint yet: starting from the beginning")
+		r.sayAside(restored)
 		r.service.report(api.Report{Kind: api.Fresh})
 	} else if err != nil {
 		return restored, err
@@ -104,11 +141,19 @@ func (r *run) announce(restored checkpoint.Restored) {
 	for _, skipped := range restored.Skipped {
 		r.say("skipped checkpoint %s: %s", skipped.ID, skipped.Problem)
 	}
-	r.say("restored checkpoint %s of %s: %s", restored.ID, restored.Taken.Format(time.DateTime), Size(restored.Info))
-	if restored.Aside != "" {
-		r.say("files that were in its way are now in %s", restored.Aside)
+	if when := restored.Taken.Local().Format(time.DateTime); restored.InPlace {
+		r.say("restored the work of %s, which outlived the last attempt in %s: %s", when, r.Files.Dir, Size(restored.Info))
+	} else {
+		r.say("restored checkpoint %s of %s: %s", restored.ID, when, Size(restored.Info))
 	}
+	r.sayAside(restored)
 	r.service.report(api.Report{Kind: api.Restored, Checkpoint: restored.ID.String(), At: restored.Taken})
+}
+
+func (r *run) sayAside(restored checkpoint.Restored) {
+	if restored.Aside != "" {
+		r.say("files that were in the way, or perhaps half written, are now in %s", restored.Aside)
+	}
 }
 
 // Size says how large a checkpoint is, for people.
@@ -126,8 +171,8 @@ func (r *run) claim(ctx context.Context) error {
 		return err
 	}
 	briefing, _ := r.service.briefing()
-	owner := checkpoint.Owner{Job: r.Job.ID, Submission: briefing.Submission, Attempt: r.Job.Attempt, Began: r.Job.Began, Private: r.Name == ""}
-	series := checkpoint.Series{Store: opened, Name: r.Name}
+	owner := checkpoint.Owner{Job: r.Job.ID, Submission: briefing.Submission, Attempt: r.Job.Attempt, Step: r.Job.Step, Began: r.Job.Began, Private: r.Name == ""}
+	series := checkpoint.Series{Store: opened, Name: r.Name, Part: r.Part}
 	if r.Name == "" {
 		if series.Name, err = r.defaultName(ctx, opened, owner); err != nil {
 			return err

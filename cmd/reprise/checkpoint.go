@@ -119,6 +119,9 @@ func checkpointSave() *cobra.Command {
 		}
 		return saved, err
 	}, func(w io.Writer, saved checkpoint.Saved) {
+		for _, time := range saved.Unfinished {
+			fmt.Fprintf(w, "Left out %s, which not every rank has finished\n", time)
+		}
 		if saved.Unchanged {
 			fmt.Fprintf(w, "Nothing has changed since checkpoint %s: %s\n", saved.ID, wrapper.Size(saved.Info))
 		} else {

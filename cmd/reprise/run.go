@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -37,6 +38,9 @@ In a job the service grants a store. With --store no service is needed, and with
 	signal := flags.String("signal", "", "`signal`, such as USR1, that asks the program to write its files before each save")
 	flags.Var(&signalWait, "signal-wait", "how long the program has to answer --signal")
 	flags.BoolVar(&options.Continue, "continue", false, "near the time limit, save and ask for another attempt")
+	parts := flags.Bool("parts", false, "under srun, save each node's own files as one part of a checkpoint")
+	flags.StringArrayVar(&options.Results.Patterns, "results", nil, "`glob` of files to copy off the node when the program ends; may be repeated")
+	flags.StringVar(&options.ResultsTo, "results-to", "", "`folder` for --results (default: where the job was submitted)")
 	_ = cmd.MarkFlagRequired("checkpoint") // it is defined above
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
@@ -53,6 +57,12 @@ In a job the service grants a store. With --store no service is needed, and with
 		}
 		if options.Signal = unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(*signal), "SIG")); *signal != "" && options.Signal == 0 {
 			return usagef("--signal %.40q is no signal: write it like USR1", *signal)
+		}
+		if options.Results, err = options.Results.Anchored(); err != nil {
+			return usageError{err}
+		}
+		if options.ResultsTo = cmp.Or(options.ResultsTo, options.Job.SubmitDir); *parts {
+			options.Part = checkpoint.Part{Index: options.Job.Task + 1, Count: options.Job.Tasks}
 		}
 		if err := checkRun(options); err != nil {
 			return err
@@ -75,6 +85,10 @@ func checkRun(options wrapper.Options) error {
 	switch {
 	case options.Job.ID == "" && (options.Store == "" || options.Name == ""):
 		return usagef("outside a job, run needs --store and --name, as in: --store ~/checkpoints --name melt")
+	case options.Part.Index > options.Part.Count:
+		return usagef("--parts needs srun to start one run on each node, as in: srun --ntasks-per-node=1 reprise run --parts ...")
+	case len(options.Results.Patterns) > 0 && options.ResultsTo == "":
+		return usagef("outside a job, --results needs --results-to")
 	case options.Keep < 1:
 		return usagef("--keep must be at least 1")
 	case options.Name != "":

@@ -1,0 +1,26 @@
+package wrapper
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/reprise/reprise/checkpoint"
+)
+
+// deliver copies the results off the node. The job is still running meanwhile, so no scale-down can take it.
+func (r *run) deliver(ctx context.Context) error {
+	if len(r.Results.Patterns) == 0 || r.writer != nil && r.writer.Fenced() {
+		return nil
+	}
+	copied, err := checkpoint.Copy(ctx, r.Results, r.ResultsTo)
+	if errors.Is(err, checkpoint.ErrNoFiles) {
+		r.say("no results were copied: nothing matches %s in %s; check --results", quoted(r.Results.Patterns), r.Results.Dir)
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("the results were not copied to %s: %w", r.ResultsTo, err)
+	}
+	r.say("results are in %s: %s", r.ResultsTo, Size(copied.Info))
+	r.sayAside(copied)
+	return nil
+}
