@@ -2,44 +2,90 @@ package agent
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
 	"time"
 
+	"github.com/reprise/reprise/api"
 	"github.com/reprise/reprise/events/azure"
 )
 
 // Metadata reads Scheduled Events from Azure's instance metadata service.
 // It never acknowledges one: that would bring the event forward for every VM that it lists.
 type Metadata struct {
-	URL string
-	vm  string
+	URL      string
+	instance azure.Instance
+	// heard holds when each notice in force was first read; zero for those that were there from the start.
+	heard map[string]time.Time
 }
 
 // The first call can take two minutes. The zero Transport uses no proxy, as the service requires.
 var metadataClient = &http.Client{Transport: &http.Transport{}, Timeout: 150 * time.Second}
 
-// Notices returns those that stand against this VM.
+// Notices returns those that stand against this VM. One that is Started may be over.
 func (m *Metadata) Notices(ctx context.Context) ([]azure.Notice, error) {
-	if m.vm == "" {
+	if m.instance.Name == "" {
 		document, err := m.get(ctx, "instance?api-version=2021-02-01")
 		if err != nil {
 			return nil, err
 		}
-		var instance struct{ Compute struct{ Name string } }
-		if json.Unmarshal(document, &instance) != nil || instance.Compute.Name == "" {
-			return nil, fmt.Errorf("%s does not give this VM's name: check --metadata-url", m.URL)
+		if m.instance, err = azure.ReadInstance(document); err != nil {
+			return nil, fmt.Errorf("%s: %w; check --metadata-url", m.URL, err)
 		}
-		m.vm = instance.Compute.Name
 	}
 	document, err := m.get(ctx, "scheduledevents?api-version=2020-07-01")
 	if err != nil {
 		return nil, err
 	}
-	return azure.Notices(document, m.vm)
+	notices, err := azure.Notices(document, m.instance.Name)
+	if err != nil {
+		return nil, err
+	}
+	heard := map[string]time.Time{}
+	for i := range notices {
+		n := &notices[i]
+		n.Identity.Resource = strings.ToLower(m.instance.ResourceID)
+		at, known := m.heard[n.ID]
+		if !known && m.heard != nil {
+			at = time.Now()
+		}
+		// What started while this process was watching cannot be the reboot that it woke from.
+		if heard[n.ID] = at; n.Started && !at.IsZero() {
+			n.Started, n.Deadline = false, at
+		}
+	}
+	m.heard = heard
+	return notices, nil
+}
+
+// lead is how long before a notice's deadline a job that watches for itself saves.
+const lead = time.Minute
+
+// Warn sends each notice once, when it is time to save, until ctx ends. It serves a job on a node with no agent.
+func (m *Metadata) Warn(ctx context.Context, warnings chan<- api.Notice) {
+	warned := map[string]bool{}
+	var trouble troubles
+	for tick := time.Tick(time.Second); ; {
+		notices, err := m.Notices(ctx)
+		trouble.note(ctx, "reading Scheduled Events", err)
+		for _, n := range notices {
+			if warned[n.ID] || n.Started && n.Maintenance || time.Until(n.Deadline) > lead {
+				continue
+			}
+			warned[n.ID] = true
+			select {
+			case warnings <- api.Notice{Deadline: n.Deadline}:
+			case <-ctx.Done():
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+		}
+	}
 }
 
 func (m *Metadata) get(ctx context.Context, path string) ([]byte, error) {

@@ -99,7 +99,9 @@ func (t *term) down(ctx context.Context, dead []*machine) error {
 	}
 	err := t.send(ctx)
 	for reason, machines := range byReason {
-		done, failed := t.write(ctx, func(s scheduler.Writer) error { return s.Down(ctx, names(machines), reason) })
+		done, failed := t.write(ctx, func(s scheduler.Writer) error {
+			return traced(ctx, "down", jobsOn(machines), func() error { return s.Down(ctx, names(machines), reason) })
+		})
 		if err = errors.Join(err, failed); !done {
 			continue
 		}
@@ -149,6 +151,7 @@ func (t *term) evacuate(ctx context.Context, doomed []*machine) error {
 			}
 			// A job without `reprise run` has only the scheduler's SIGTERM to save on.
 			listening := j.warning != nil || j.work().Protected()
+			j.traceNotice(ctx, m.Name, notice)
 			j.warn(notice)
 			if m.Drained && (!listening || j.work().Ready.After(notice.Act)) {
 				leaving = append(leaving, j)

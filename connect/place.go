@@ -144,7 +144,7 @@ func (t *term) place(ctx context.Context, jobs []*tracked, to scheduler.Placemen
 		if to.Partition == "" && !j.latest().In(plan.Partition) {
 			j.asked.partition = j.latest().Partitions()[0] // its move waits for funds
 		}
-		slog.Info("placed a job", "job", j.id(), "attempt", j.live.Attempt, "plan", plan.Reason)
+		slog.InfoContext(j.inTrace(ctx), "placed a job", "job", j.id(), "attempt", j.live.Attempt, "plan", plan.Reason)
 		s := j.latest()
 		s.Partition = j.live.Partition
 		t.tell(j, s)
@@ -183,8 +183,7 @@ func (t *term) ask(ctx context.Context, jobs []*tracked, to scheduler.Placement)
 		for _, j := range jobs {
 			live = append(live, j.live)
 		}
-		back, err = s.Place(ctx, live, to)
-		return err
+		return traced(ctx, "place", jobs, func() error { back, err = s.Place(ctx, live, to); return err })
 	})
 	var placed []*tracked
 	for _, job := range back {
@@ -198,11 +197,11 @@ func (t *term) ask(ctx context.Context, jobs []*tracked, to scheduler.Placement)
 
 // requeue ends the jobs' attempts, or revives them.
 func (t *term) requeue(ctx context.Context, jobs []*tracked) error {
-	var due []scheduler.Job
+	var due []*tracked
 	for _, j := range jobs {
 		if t.actsOn(j.live) && j.told.Submission.Requeue && (j.requeued != j.live.Attempt || time.Since(j.requeuedAt) > retryAfter) {
 			j.requeued, j.requeuedAt = j.live.Attempt, time.Now()
-			due = append(due, j.live)
+			due = append(due, j)
 			t.await(j.id())
 		}
 	}
@@ -210,9 +209,10 @@ func (t *term) requeue(ctx context.Context, jobs []*tracked) error {
 		return nil
 	}
 	_, err := t.write(ctx, func(s scheduler.Writer) error {
-		return inParallel(due, func(job scheduler.Job) error {
-			slog.Info("requeueing a job", "job", job.ID, "attempt", job.Attempt)
-			return s.Requeue(ctx, job)
+		return inParallel(due, func(j *tracked) error {
+			job := j.live
+			slog.InfoContext(j.inTrace(ctx), "requeueing a job", "job", job.ID, "attempt", job.Attempt)
+			return traced(ctx, "requeue", []*tracked{j}, func() error { return s.Requeue(ctx, job) })
 		})
 	})
 	return err

@@ -34,6 +34,7 @@ type tracked struct {
 	// warning is what the running attempt waits on to hear of a notice.
 	warning *warning
 	warned  time.Time
+	traced  time.Time // the last notice that is in its trace
 }
 
 func (j *tracked) id() string { return j.told.Key.ID() }

@@ -75,13 +75,12 @@ func (b *Bus) deliver(ctx context.Context, message jetstream.Msg, handle Handler
 		return
 	}
 	err = attempt(ctx, message, meta.NumDelivered, handle)
-	_, hopeless := errors.AsType[permanent](err)
 	switch {
 	case err == nil:
 		_ = message.Ack()
 	case ctx.Err() != nil:
 		_ = message.Nak()
-	case hopeless || meta.NumDelivered >= maxDeliveries:
+	case IsPermanent(err) || meta.NumDelivered >= maxDeliveries:
 		slog.Error("an event became a dead letter; see `reprise events dead`", "subject", message.Subject(), "reason", err)
 		if b.bury(ctx, message, meta, err) == nil {
 			_ = message.Term()

@@ -11,6 +11,8 @@ import (
 
 	"github.com/cloudevents/sdk-go/v2/event"
 	"go.opentelemetry.io/otel/propagation"
+
+	"github.com/reprise/reprise/telemetry"
 )
 
 // Type is a CloudEvents type.
@@ -49,6 +51,11 @@ func Named(name string) Type { return Type(typePrefix + strings.TrimPrefix(name,
 // Short is the type without the prefix that all share.
 func (t Type) Short() string { return string(t)[min(len(t), len(typePrefix)):] }
 
+func (t Type) aboutJob() bool {
+	family, _, _ := strings.Cut(t.Short(), ".")
+	return family == "job" || family == "attempt" || family == "checkpoint" || family == "charge"
+}
+
 // Node is the data of an event about a node, whose name is the event's subject.
 type Node struct {
 	Reason string `json:"reason,omitempty"`
@@ -62,6 +69,17 @@ type Node struct {
 	Heartbeat bool `json:"heartbeat,omitempty"`
 	// Margin is how much later than the event's time the loss may have been.
 	Margin time.Duration `json:"margin,omitempty"`
+	// Identity is the VM that the event is about, and Since when it came up, where the sender knows.
+	Identity Identity  `json:"identity,omitzero"`
+	Since    time.Time `json:"since,omitzero"`
+	// Count is set where the event is about so many nodes that have no names yet.
+	Count int `json:"count,omitempty"`
+}
+
+// Identity holds a machine's ids: CycleCloud's, and Azure's in lower case.
+type Identity struct {
+	ID       string `json:"id,omitempty"`
+	Resource string `json:"resource,omitempty"`
 }
 
 // Event is a CloudEvent, and who sent it.
@@ -71,7 +89,8 @@ type Event struct {
 	Sender Sender
 }
 
-// New makes an event about subject that happened at the given time, within ctx's trace.
+// New makes an event about subject that happened at the given time, within ctx's trace
+// or, if it is about a job, within that job's.
 func New(ctx context.Context, from Sender, kind Type, subject string, at time.Time, data any) Event {
 	cloud := event.New()
 	cloud.SetID(rand.Text())
@@ -81,6 +100,9 @@ func New(ctx context.Context, from Sender, kind Type, subject string, at time.Ti
 	cloud.SetTime(at)
 	if err := cloud.SetData(event.ApplicationJSON, data); err != nil {
 		panic(err) // only for a Go type that has no JSON form
+	}
+	if kind.aboutJob() {
+		ctx = telemetry.InJob(ctx, subject)
 	}
 	trace := propagation.MapCarrier{}
 	propagation.TraceContext{}.Inject(ctx, trace)

@@ -14,7 +14,7 @@ const spotNotice = 30 * time.Second
 
 // eviction records that a node is going or gone. The connector acts on the record.
 func eviction(ctx context.Context, env Env, e events.Event) error {
-	data, err := events.Data[events.Node](e)
+	data, err := env.identify(ctx, e)
 	if err != nil {
 		return err
 	}
@@ -28,7 +28,7 @@ func eviction(ctx context.Context, env Env, e events.Event) error {
 		return env.lose(ctx, lossOf(e, data, cause))
 	}
 
-	notice := requeue.Notice{At: e.Time(), Act: e.Time(), Cause: cause, Detail: data.Reason}
+	notice := requeue.Notice{At: e.Time(), Act: e.Time(), Cause: cause, Detail: data.Reason, Identity: requeue.Identity(data.Identity)}
 	notice.Deadline = cmp.Or(data.Deadline, e.Time().Add(spotNotice)).UTC()
 	if act := notice.Deadline.Add(-time.Duration(env.Site.Policy.NoticeLead)); act.After(notice.At) {
 		notice.Act = act
@@ -43,7 +43,7 @@ func eviction(ctx context.Context, env Env, e events.Event) error {
 
 // scaledown records that a node was given back, which is a loss to any job still on it.
 func scaledown(ctx context.Context, env Env, e events.Event) error {
-	data, err := events.Data[events.Node](e)
+	data, err := env.identify(ctx, e)
 	if err != nil {
 		return err
 	}
@@ -60,7 +60,7 @@ func lossOf(e events.Event, data events.Node, cause requeue.Cause) requeue.Loss 
 			source = requeue.FromHeartbeat
 		}
 	}
-	return requeue.Loss{Node: e.Subject(), At: e.Time(), Margin: data.Margin, Cause: cause, Source: source, Detail: data.Reason}
+	return requeue.Loss{Node: e.Subject(), At: e.Time(), Margin: data.Margin, Cause: cause, Source: source, Detail: data.Reason, Identity: requeue.Identity(data.Identity)}
 }
 
 func (env Env) lose(ctx context.Context, loss requeue.Loss) error {

@@ -9,8 +9,8 @@ import (
 
 // provisioning follows a node name from one VM to the next, and cools a pool whose nodes fail to boot.
 func provisioning(ctx context.Context, env Env, e events.Event) error {
-	data, err := events.Data[events.Node](e)
-	if err != nil {
+	data, err := env.identify(ctx, e)
+	if err != nil || data.Count > 0 {
 		return err
 	}
 	switch e.Type() {

@@ -21,7 +21,9 @@ func (env Env) Revise(ctx context.Context, key requeue.Key, change func(*requeue
 }
 
 func (env Env) revise(ctx context.Context, key requeue.Key, change func(*requeue.Job)) (requeue.Job, error) {
-	return env.Records.Jobs.Update(ctx, key, func(job *requeue.Job) error {
+	var before progress
+	job, err := env.Records.Jobs.Update(ctx, key, func(job *requeue.Job) error {
+		before = progressOf(*job)
 		dues := job.Dues(env.Site)
 		change(job)
 		world, err := env.worldOf(ctx, *job)
@@ -39,6 +41,10 @@ func (env Env) revise(ctx context.Context, key requeue.Key, change func(*requeue
 		job.WantHold(world, dues)
 		return nil
 	})
+	if err == nil {
+		before.tell(ctx, job)
+	}
+	return job, err
 }
 
 func (env Env) worldOf(ctx context.Context, job requeue.Job) (world requeue.World, err error) {

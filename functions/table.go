@@ -19,6 +19,7 @@ import (
 	"github.com/reprise/reprise/charging/ledger"
 	"github.com/reprise/reprise/events"
 	"github.com/reprise/reprise/records"
+	"github.com/reprise/reprise/telemetry"
 )
 
 // Env is all that a function may use. It holds no state of its own.
@@ -75,7 +76,7 @@ var Table = []Function{
 func (env Env) Dispatch(ctx context.Context, e events.Event) error {
 	ctx = e.Trace(ctx)
 	for _, f := range Table {
-		if slices.Contains(f.On, e.Type()) {
+		if f.WakesOn(e) {
 			if err := f.Call(ctx, env, e); err != nil {
 				return err
 			}
@@ -83,6 +84,9 @@ func (env Env) Dispatch(ctx context.Context, e events.Event) error {
 	}
 	return nil
 }
+
+// WakesOn reports whether the function is to see the event.
+func (f Function) WakesOn(e events.Event) bool { return slices.Contains(f.On, e.Type()) }
 
 // Call runs the function within a span. A timer's event is empty.
 func (f Function) Call(ctx context.Context, env Env, e events.Event) error {
@@ -94,7 +98,7 @@ func (f Function) Call(ctx context.Context, env Env, e events.Event) error {
 	))
 	defer span.End()
 	if err := f.Handle(ctx, env, e); err != nil {
-		span.SetStatus(codes.Error, err.Error())
+		span.SetStatus(codes.Error, telemetry.Redact(err.Error()))
 		return fmt.Errorf("%s: %w", f.Name, err)
 	}
 	return nil

@@ -30,7 +30,9 @@ type NATS struct {
 	URL string
 	// KeyFile holds the seed of their account, with which Reprise issues credentials.
 	KeyFile string
-	Roots   *x509.CertPool
+	// Seed is that seed itself, where secrets come as settings.
+	Seed  string
+	Roots *x509.CertPool
 	// Listen is where the embedded server admits agents and other processes.
 	Listen string
 }
@@ -91,8 +93,11 @@ func (n NATS) dial() (*link, error) {
 		}
 		l.public = append(l.public, url.URL{Scheme: parsed.Scheme, Host: parsed.Host})
 	}
-	if n.KeyFile != "" {
-		seed, err := os.ReadFile(n.KeyFile)
+	if n.KeyFile != "" || n.Seed != "" {
+		seed, err := []byte(n.Seed), error(nil)
+		if n.KeyFile != "" {
+			seed, err = os.ReadFile(n.KeyFile)
+		}
 		if err == nil {
 			l.issuer.Key, err = nkeys.ParseDecoratedNKey(bytes.TrimSpace(seed))
 		}

@@ -21,6 +21,7 @@ import (
 	"github.com/reprise/reprise/connect/gateway"
 	"github.com/reprise/reprise/doctor"
 	"github.com/reprise/reprise/functions"
+	"github.com/reprise/reprise/functions/handler"
 	"github.com/reprise/reprise/scheduler"
 )
 
@@ -31,6 +32,10 @@ type Config struct {
 	NATS NATS
 	// Functions says whether to host them here.
 	Functions bool
+	// Forwarder, if set, relays events to the Function App that hosts them instead.
+	Forwarder *handler.Forwarder
+	// WebhookKey, if set, opens the API's address to Event Grid.
+	WebhookKey string
 	// Scheduler is what the connector drives. With none, no connector runs.
 	Scheduler scheduler.Scheduler
 	Scope     connect.Scope
@@ -99,6 +104,14 @@ func Start(ctx context.Context, config Config) (_ *Stack, err error) {
 	if config.Functions {
 		s.group.Go(func() error { return s.Host(ctx) })
 	}
+	if config.Forwarder != nil {
+		s.group.Go(func() error { return config.Forwarder.Run(ctx, s.Bus) })
+	}
+	stopGauges, err := s.Gauge()
+	if err != nil {
+		return nil, err
+	}
+	s.cleanups = append(s.cleanups, stopGauges)
 	if s.connector != nil {
 		s.group.Go(func() error { s.connector.Run(ctx); return nil })
 	}
@@ -130,6 +143,9 @@ func (s *Stack) listen(ctx context.Context, config Config) error {
 		Env: s.Env, Connector: s.connector, Stores: config.Stores, Munge: config.Munge, Ready: s.Ready, Admit: s.link.admit,
 		Check: func(ctx context.Context) []doctor.Finding {
 			findings := []doctor.Finding{s.link.check()}
+			if config.Forwarder != nil {
+				findings = append(findings, config.Forwarder.Check(ctx))
+			}
 			if checker, ok := config.Scheduler.(interface {
 				Check(context.Context) []doctor.Finding
 			}); ok {
@@ -139,6 +155,7 @@ func (s *Stack) listen(ctx context.Context, config Config) error {
 		},
 	}
 	server := door.Server(ctx)
+	server.Handler = s.withWebhook(server.Handler, config.WebhookKey)
 	serve := func(listener net.Listener) {
 		s.group.Go(func() error {
 			defer context.AfterFunc(ctx, func() { _ = server.Close() })()

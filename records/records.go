@@ -16,6 +16,7 @@ import (
 type Store struct {
 	Jobs  Jobs
 	Nodes Bucket[requeue.Node]
+	VMs   Bucket[Placed]
 	Pools Single[requeue.Pools]
 	Pause Single[Pause]
 	Lease Single[Lease]
@@ -58,7 +59,12 @@ func Open(ctx context.Context, js jetstream.JetStream, site *catalog.Site) (*Sto
 			return nil, err
 		}
 	}
+	vms, err := openVMs(ctx, js)
+	if err != nil {
+		return nil, err
+	}
 	return &Store{
+		VMs:   vms,
 		Jobs:  Jobs{Bucket[requeue.Job]{&jobs}, &open, site.Charging},
 		Nodes: Bucket[requeue.Node]{&nodes},
 		Pools: single[requeue.Pools](&singles, "pools"),

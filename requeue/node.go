@@ -35,12 +35,13 @@ var sourcesByWeight = []Source{FromNotice, FromScheduler, FromHeartbeat, FromAge
 // Loss is one piece of evidence that a node went away between At and Margin later.
 // From a notice, that is the time in which Reprise moves jobs off it.
 type Loss struct {
-	Node   string        `json:"node"`
-	At     time.Time     `json:"at"`
-	Margin time.Duration `json:"margin,omitempty"`
-	Cause  Cause         `json:"cause"`
-	Source Source        `json:"source"`
-	Detail string        `json:"detail,omitempty"`
+	Node     string        `json:"node"`
+	At       time.Time     `json:"at"`
+	Margin   time.Duration `json:"margin,omitempty"`
+	Cause    Cause         `json:"cause"`
+	Source   Source        `json:"source"`
+	Detail   string        `json:"detail,omitempty"`
+	Identity Identity      `json:"identity,omitzero"`
 }
 
 func (l Loss) outranks(other Loss) bool {
@@ -70,6 +71,7 @@ type Notice struct {
 	Deadline time.Time `json:"deadline"`
 	Cause    Cause     `json:"cause"`
 	Detail   string    `json:"detail,omitempty"`
+	Identity Identity  `json:"identity,omitzero"`
 }
 
 // noticeGrace is how long after its deadline a notice that did not come true still stands.
@@ -105,6 +107,7 @@ type Node struct {
 	Notice  *Notice   `json:"notice,omitempty"`
 	Losses  []Loss    `json:"losses,omitempty"`
 	Tenants []Tenant  `json:"tenants,omitempty"`
+	Bearers []Bearer  `json:"bearers,omitempty"`
 	VMs     []VM      `json:"vms,omitempty"`
 }
 
@@ -138,7 +141,7 @@ func (n *Node) Warn(notice Notice) Loss {
 	}
 	loss := Loss{
 		Node: n.Name, At: notice.Act, Margin: notice.Deadline.Add(noticeGrace).Sub(notice.Act),
-		Cause: notice.Cause, Source: FromNotice, Detail: notice.Detail,
+		Cause: notice.Cause, Source: FromNotice, Detail: notice.Detail, Identity: notice.Identity,
 	}
 	n.Lose(loss)
 	return loss
@@ -156,18 +159,18 @@ func (n *Node) Host(tenant Tenant) {
 
 // TenantsOf lists the tenants that a loss may concern.
 func (n Node) TenantsOf(loss Loss) []Tenant {
-	return slices.DeleteFunc(slices.Clone(n.Tenants), func(t Tenant) bool { return !t.overlaps(loss) })
+	return slices.DeleteFunc(slices.Clone(n.Tenants), func(t Tenant) bool { return !t.overlaps(loss) || n.replaced(loss.Identity, loss.At) })
 }
 
 // LossesOf lists the losses that may concern a tenant.
 func (n Node) LossesOf(tenant Tenant) []Loss {
-	return slices.DeleteFunc(slices.Clone(n.Losses), func(l Loss) bool { return !tenant.overlaps(l) })
+	return slices.DeleteFunc(slices.Clone(n.Losses), func(l Loss) bool { return !tenant.overlaps(l) || n.replaced(l.Identity, l.At) })
 }
 
 // Dead returns the latest news, from outside the scheduler, that the present VM is gone.
 func (n Node) Dead() (Loss, bool) {
 	for _, loss := range slices.Backward(n.Losses) {
-		if (loss.Source == FromCloud || loss.Source == FromAgent) && loss.At.After(n.Renewed) {
+		if (loss.Source == FromCloud || loss.Source == FromAgent) && loss.At.After(n.Renewed) && !n.replaced(loss.Identity, loss.At) {
 			return loss, true
 		}
 	}
@@ -176,7 +179,7 @@ func (n Node) Dead() (Loss, bool) {
 
 // Doomed returns the notice that stands against the present VM.
 func (n Node) Doomed(now time.Time) (Notice, bool) {
-	if n.Notice == nil || !n.Notice.At.After(n.Renewed) || now.After(n.Notice.Deadline.Add(noticeGrace)) {
+	if n.Notice == nil || !n.Notice.At.After(n.Renewed) || now.After(n.Notice.Deadline.Add(noticeGrace)) || n.replaced(n.Notice.Identity, now) {
 		return Notice{}, false
 	}
 	return *n.Notice, true

@@ -16,8 +16,8 @@ import (
 )
 
 func eventsCommand(s *settings) *cobra.Command {
-	return group("events", "Emit, follow and replay events, as an administrator",
-		emitCommand(s), tailCommand(s), deadCommand(s), replayCommand(s))
+	return group("events", "Emit, decode, follow and replay events",
+		emitCommand(s), decodeCommand(s), tailCommand(s), deadCommand(s), replayCommand(s))
 }
 
 func emitCommand(s *settings) *cobra.Command {

@@ -34,10 +34,13 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 
 func execute(ctx context.Context, root *cobra.Command) int {
 	// Whatever cobra refuses before a command starts is a wrong call.
-	started := false
+	started, stopTelemetry := false, func() {}
+	defer func() { stopTelemetry() }()
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := errors.Join(flagsFromEnvironment(cmd.Flags()), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
-		started = err == nil
+		if started = err == nil; started {
+			stopTelemetry = startTelemetry(cmd)
+		}
 		return err
 	}
 	cmd, err := root.ExecuteContextC(ctx)

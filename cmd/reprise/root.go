@@ -19,6 +19,7 @@ func rootCommand() *cobra.Command {
 		checkpointCommand,
 		drillCommand, jobsCommand, whyCommand, setCommand,
 		serveCommand, connectCommand, agentCommand, eventsCommand, pauseCommand, resumeCommand, doctorCommand,
+		handlerCommand, packageCommand, keysCommand,
 		versionCommand,
 	} {
 		root.AddCommand(command(s))

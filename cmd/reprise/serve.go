@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reprise/reprise/connect/gateway"
 	"github.com/reprise/reprise/local"
 	"github.com/reprise/reprise/scheduler/slurm"
 )
@@ -39,6 +38,7 @@ type service struct {
 	slurm            slurm.Config
 	scheduler, store string
 	tlsCert, tlsKey  string
+	azure            azureFlags
 }
 
 func serviceCommand(s *settings, functions bool, usualScheduler string, cmd *cobra.Command) *cobra.Command {
@@ -59,6 +59,7 @@ func serviceCommand(s *settings, functions bool, usualScheduler string, cmd *cob
 	}
 	flags.StringVar(&v.slurm.Spool, "spool", "", "`folder` that Slurm's hooks write to (default: spool in the state folder)")
 	flags.BoolVar(&v.slurm.NoWakeJob, "no-wake-job", false, "never run the brief job that makes Slurm schedule at once")
+	v.azure.add(flags, functions)
 	poll := durationFlag(cmd, "poll", 2*time.Second, "time between looks at the whole queue")
 	cmd.Args = cobra.NoArgs
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -123,8 +124,5 @@ func (v *service) configure() (err error) {
 		}
 		v.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
 	}
-	if location := cmp.Or(v.store, site.Store); location != "" {
-		v.Stores, err = gateway.OwnersStores(location)
-	}
-	return err
+	return v.azure.configure(&v.Config, cmp.Or(v.store, site.Store))
 }

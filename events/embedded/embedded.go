@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/nats-io/jwt/v2"
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nkeys"
@@ -127,37 +126,6 @@ func accountKey(folder string) (nkeys.KeyPair, error) {
 	}
 	_, err = file.Write(seed)
 	return key, errors.Join(err, file.Close())
-}
-
-// trust sets the server up as an operator would an outside one,
-// so that credentials are issued in one way for both.
-func trust(options *server.Options, account nkeys.KeyPair) error {
-	operator, err := nkeys.CreateOperator()
-	if err != nil {
-		return err
-	}
-	system, err := nkeys.CreateAccount()
-	if err != nil {
-		return err
-	}
-	operatorID, _ := operator.PublicKey()
-	accountID, _ := account.PublicKey()
-	options.SystemAccount, _ = system.PublicKey()
-	options.TrustedOperators = []*jwt.OperatorClaims{jwt.NewOperatorClaims(operatorID)}
-	options.AccountResolver = new(server.MemAccResolver)
-
-	ours := jwt.NewAccountClaims(accountID)
-	ours.Limits.JetStreamLimits = jwt.JetStreamLimits{MemoryStorage: -1, DiskStorage: -1, Streams: -1, Consumer: -1}
-	for _, claims := range []*jwt.AccountClaims{ours, jwt.NewAccountClaims(options.SystemAccount)} {
-		token, err := claims.Encode(operator)
-		if err != nil {
-			return err
-		}
-		if err := options.AccountResolver.Store(claims.Subject, token); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // logger passes on the server's errors, and keeps the one that stops it.

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"debug/elf"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/reprise/reprise/functions/handler"
+	"github.com/reprise/reprise/local"
+)
+
+func packageCommand(s *settings) *cobra.Command {
+	type result struct {
+		Zip   string   `json:"zip"`
+		Files []string `json:"files"`
+	}
+	cmd := &cobra.Command{
+		Use: "package ZIP", Short: "Build the zip that an Azure Function App deploys", Args: cobra.ExactArgs(1),
+		Long:    "The zip holds this program, host.json, a function.json for each function, and the files given by --site and --ca.",
+		Example: "  CGO_ENABLED=0 go run ./cmd/reprise package functions.zip --site site.yaml --ca keys/ca.pem",
+	}
+	return reporting(cmd, func(_ *cobra.Command, args []string) (r result, err error) {
+		if r.Zip = args[0]; !strings.HasSuffix(r.Zip, ".zip") {
+			return r, usagef("%q would be overwritten with a zip: give a name that ends in .zip", r.Zip)
+		}
+		site, err := s.site()
+		if err == nil {
+			_, err = s.roots(site)
+		}
+		if err != nil {
+			return r, err
+		}
+		extra := map[string][]byte{}
+		for name, path := range map[string]string{handler.SiteFile: s.siteFile, handler.CAFile: cmp.Or(s.ca, site.Service.CA)} {
+			if path != "" {
+				if extra[name], err = os.ReadFile(path); err != nil {
+					return r, err
+				}
+			}
+		}
+		program, err := portableSelf()
+		if err != nil {
+			return r, err
+		}
+		var archive bytes.Buffer
+		if r.Files, err = handler.Package(&archive, program, extra); err != nil {
+			return r, err
+		}
+		return r, os.WriteFile(r.Zip, archive.Bytes(), 0o600)
+	}, func(w io.Writer, r result) { fmt.Fprintf(w, "Wrote %s, with %d files.\n", r.Zip, len(r.Files)) })
+}
+
+// portableSelf reads this program, if the Functions host could run it.
+func portableSelf() ([]byte, error) {
+	program, err := os.ReadFile("/proc/self/exe")
+	if err != nil {
+		return nil, err
+	}
+	file, err := elf.NewFile(bytes.NewReader(program))
+	if err != nil || file.Machine != elf.EM_X86_64 || slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
+		return nil, errors.New("a Function App needs a static build for linux/amd64, which this is not: use CGO_ENABLED=0 go run ./cmd/reprise package")
+	}
+	return program, nil
+}
+
+func keysCommand(*settings) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "keys FOLDER --host NAME", Short: "Make the keys, certificate and NATS settings for a site of several processes", Args: cobra.ExactArgs(1),
+		Long:    "Keys that are already in the folder are kept. Back it up: the ledger in NATS belongs to account.seed.",
+		Example: "  reprise keys keys --host 10.0.4.4,scheduler.example.org",
+	}
+	hosts := cmd.Flags().StringSlice("host", nil, "`names` or addresses by which NATS and the API are reached")
+	_ = cmd.MarkFlagRequired("host") // it is defined above
+	return reporting(cmd, func(_ *cobra.Command, args []string) ([]string, error) {
+		for _, host := range *hosts {
+			if net.ParseIP(host) == nil && (host == "" || strings.ContainsAny(host, ":/ ")) {
+				return nil, usagef("--host %q is not a host: write it like 10.0.4.4 or nats.example.org", host)
+			}
+		}
+		return local.MakeKeys(args[0], *hosts)
+	}, func(w io.Writer, written []string) {
+		fmt.Fprintln(w, "Wrote", cmp.Or(strings.Join(written, ", "), "nothing: all the keys are there")+".")
+	})
+}
