@@ -125,6 +125,9 @@ func (s *saver) save(ctx context.Context, wait time.Duration, urgent bool) {
 		saved, err = s.writer.Save(ctx, source)
 	}
 	took := time.Since(start)
+	if !saved.Unchanged {
+		s.trace(ctx, "save", start, err)
+	}
 	if err == nil {
 		err = s.awaitParts(ctx, saved, max(wait, took))
 	}

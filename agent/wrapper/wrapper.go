@@ -47,6 +47,8 @@ type Options struct {
 	ResultsTo string
 
 	Job Job
+	// Watch, if set, finds notices on a node that has no agent.
+	Watch func(context.Context, chan<- api.Notice)
 	// Service may be nil.
 	Service        *api.Client
 	Stdout, Stderr io.Writer
@@ -78,6 +80,7 @@ func Run(ctx context.Context, options Options) (int, error) {
 	}
 	r.service = dial(r.Service, r.Job, func(line string) { r.say("%s", line) })
 	defer r.service.close()
+	defer r.watch(ctx)()
 
 	restored, err := r.resume(ctx)
 	if errors.Is(err, store.ErrUnreachable) {
@@ -123,7 +126,9 @@ func (r *run) resume(ctx context.Context) (restored checkpoint.Restored, err err
 		return restored, err
 	}
 	r.Job.forgetPostponements()
+	began := time.Now()
 	restored, err = r.writer.Resume(ctx, r.Files)
+	r.trace(ctx, "restore", began, err)
 	if errors.Is(err, checkpoint.ErrNone) {
 		r.say("no checkpoint yet: starting from the beginning")
 		r.sayAside(restored)

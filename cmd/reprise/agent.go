@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"net/url"
 	"os"
 	"strings"
 
@@ -12,7 +11,8 @@ import (
 )
 
 func agentCommand(s *settings) *cobra.Command {
-	var node, metadata string
+	var node string
+	var metadata *agent.Metadata
 	cmd := &cobra.Command{
 		Use:     "agent",
 		Short:   "Send this node's heartbeats, and relay its eviction notices",
@@ -22,11 +22,8 @@ func agentCommand(s *settings) *cobra.Command {
 			host, _ := os.Hostname()
 			host, _, _ = strings.Cut(host, ".")
 			a := agent.Agent{Node: cmp.Or(node, host)}
-			if metadata != "" {
-				if parsed, err := url.Parse(metadata); err != nil || parsed.Scheme != "http" || parsed.Host == "" {
-					return usagef("--metadata-url %q is not an address: write it like http://HOST", metadata)
-				}
-				a.Metadata = &agent.Metadata{URL: metadata}
+			if metadata.URL != "" {
+				a.Metadata = metadata
 			}
 			site, err := s.site()
 			if err != nil {
@@ -42,6 +39,6 @@ func agentCommand(s *settings) *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&node, "node", "", "this node's `name` in the scheduler (default: the short host name)")
-	cmd.Flags().StringVar(&metadata, "metadata-url", "", "`address` of Azure's instance metadata service; with none, no notices are read")
+	metadata = metadataFlag(cmd.Flags(), "with none, no notices are read")
 	return cmd
 }

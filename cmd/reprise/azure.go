@@ -1,13 +1,16 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"github.com/spf13/pflag"
 
+	"github.com/reprise/reprise/agent"
 	"github.com/reprise/reprise/connect/gateway"
 	"github.com/reprise/reprise/functions/handler"
 	"github.com/reprise/reprise/local"
@@ -74,10 +77,23 @@ func checkKey(text string) (string, error) {
 	const shortest = 20
 	key := strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
 	if strings.HasPrefix(key, "@Microsoft.KeyVault") {
-		return "", fmt.Errorf("is a Key Vault reference that Azure could not read: give the app's identity access to the secret")
+		return "", errors.New("is a Key Vault reference that Azure could not read: give the app's identity access to the secret")
 	}
 	if len(key) < shortest || strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return "", fmt.Errorf("is not one word of %d characters or more: `reprise keys` makes one", shortest)
 	}
 	return key, nil
+}
+
+// metadataFlag has no default: the address is called only where somebody has named it.
+func metadataFlag(flags *pflag.FlagSet, usage string) *agent.Metadata {
+	metadata := new(agent.Metadata)
+	flags.Func("metadata-url", "`address` of Azure's instance metadata service; "+usage, func(address string) error {
+		if parsed, err := url.Parse(address); address != "" && (err != nil || parsed.Scheme != "http" || parsed.Host == "") {
+			return errors.New("it is not an address: write it like http://HOST")
+		}
+		metadata.URL = address
+		return nil
+	})
+	return metadata
 }

@@ -41,6 +41,7 @@ In a job the service grants a store. With --store no service is needed, and with
 	parts := flags.Bool("parts", false, "under srun, save each node's own files as one part of a checkpoint")
 	flags.StringArrayVar(&options.Results.Patterns, "results", nil, "`glob` of files to copy off the node when the program ends; may be repeated")
 	flags.StringVar(&options.ResultsTo, "results-to", "", "`folder` for --results (default: where the job was submitted)")
+	metadata := metadataFlag(flags, "on a node with no agent, watch it and save on a notice")
 	_ = cmd.MarkFlagRequired("checkpoint") // it is defined above
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
@@ -63,6 +64,9 @@ In a job the service grants a store. With --store no service is needed, and with
 		}
 		if options.ResultsTo = cmp.Or(options.ResultsTo, options.Job.SubmitDir); *parts {
 			options.Part = checkpoint.Part{Index: options.Job.Task + 1, Count: options.Job.Tasks}
+		}
+		if metadata.URL != "" {
+			options.Watch = metadata.Warn
 		}
 		if err := checkRun(options); err != nil {
 			return err
