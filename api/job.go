@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/reprise/reprise/catalog"
@@ -62,7 +63,7 @@ type Try struct {
 func Explain(job requeue.Job, site *catalog.Site) Job {
 	s := job.Submission
 	account := Job{
-		ID: job.Key.ID(), Key: job.Key, Name: s.Name, Owner: s.Owner, Project: s.Project, Submitted: s.Submitted,
+		ID: job.Key.ID(), Key: job.Key, Name: s.Name, Owner: s.Owner, Project: job.Project(), Submitted: s.Submitted,
 		State: job.State(), Reason: job.Reason(), Options: job.Options(), Currency: site.Currency,
 		Cost: job.Spent(site.Charging, charging.Project), Subsidy: job.Spent(site.Charging, charging.Institution),
 	}
@@ -73,7 +74,10 @@ func Explain(job requeue.Job, site *catalog.Site) Job {
 			Restored: a.Work.Restored.Text != "", RestoredFrom: a.Work.Restored.Text, Saved: a.Work.Saved.Text, Warning: a.Work.Unprotected(),
 			Ran: catalog.Duration(a.Ran()), WorkLost: ifKnown(a.WorkLost()), Recovery: ifKnown(job.Recovery(a)),
 			Forgone: catalog.Duration(job.Forgone(a)), Charge: a.Charge(site.Charging),
-			Provisional: len(a.Rates) > 0 && a.Rates[0].Provisional,
+			Provisional: slices.ContainsFunc(a.Rates, func(r charging.Rate) bool { return r.Provisional }),
+		}
+		if a.Terms != nil {
+			account.Currency = a.Terms.Currency
 		}
 		if a.Plan != nil {
 			try.Rejected, try.NotBefore = a.Plan.Rejected, a.Plan.NotBefore

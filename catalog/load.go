@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"time"
@@ -18,7 +19,12 @@ const maxSiteFile = 1 << 20
 var currencyCode = regexp.MustCompile(`^[A-Za-z]{3}$`)
 
 // Load lays a site file over the built-in site. A fault is one line: FILE:LINE, the cause, the mend.
-func Load(path string) (*Site, error) {
+// The price lists go over those that the file names. With no path there is only the built-in site.
+func Load(path string, priceLists ...string) (*Site, error) {
+	if path == "" {
+		site := Default()
+		return site, site.loadPriceLists(priceLists)
+	}
 	data, err := readSiteFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the site file: %w; check the path in --site or REPRISE_SITE", err)
@@ -26,7 +32,7 @@ func Load(path string) (*Site, error) {
 	if len(data) > maxSiteFile {
 		return nil, fmt.Errorf("%s is over %d MiB: check that it is the site file", path, maxSiteFile>>20)
 	}
-	site, err := parse(data)
+	site, err := parse(data, filepath.Dir(path), priceLists)
 	if fault, placed := errors.AsType[lineError](err); placed {
 		return nil, fmt.Errorf("%s:%d: %w", path, fault.line, fault.error)
 	} else if err != nil {
@@ -44,7 +50,7 @@ func readSiteFile(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, maxSiteFile+1))
 }
 
-func parse(data []byte) (*Site, error) {
+func parse(data []byte, folder string, priceLists []string) (*Site, error) {
 	var root *yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var document yaml.Node
@@ -62,12 +68,13 @@ func parse(data []byte) (*Site, error) {
 	}
 	site := Default()
 	if root == nil {
-		return site, nil
+		return site, site.loadPriceLists(priceLists)
 	}
-	return site, readValue("site file", root, site.read)
+	return site, readValue("site file", root, func(n *yaml.Node) error { return site.read(n, folder, priceLists) })
 }
 
-func (s *Site) read(root *yaml.Node) error {
+func (s *Site) read(root *yaml.Node, folder string, priceLists []string) error {
+	var priceFiles []string
 	var sizes, partitions, prices *yaml.Node
 	var perUSD Money
 	currency, standard := root, true
@@ -79,6 +86,8 @@ func (s *Site) read(root *yaml.Node) error {
 			return version, nil
 		}),
 		"currency":            func(n *yaml.Node) error { currency = n; return scalar(&s.Currency, parseCurrency)(n) },
+		"region":              text(&s.Region),
+		"price_files":         list(&priceFiles),
 		"per_usd":             amount(&perUSD),
 		"standard_partitions": flag(&standard),
 		"sizes":               later(&sizes),
@@ -94,12 +103,18 @@ func (s *Site) read(root *yaml.Node) error {
 	if err := s.convertBuiltInPrices(perUSD); err != nil {
 		return lineError{currency.Line, err}
 	}
+	for i, name := range priceFiles {
+		if !filepath.IsAbs(name) {
+			priceFiles[i] = filepath.Join(folder, name)
+		}
+	}
+	loadLists := func(*yaml.Node) error { return s.loadPriceLists(append(priceFiles, priceLists...)) }
 	s.partitions = nil
 	for _, part := range []struct {
 		key  string
 		node *yaml.Node
 		read reader
-	}{{"sizes", sizes, s.readSizes}, {"prices", prices, s.readPrices}, {"partitions", partitions, s.readPartitions}} {
+	}{{"sizes", sizes, s.readSizes}, {"prices", prices, s.readPrices}, {"price list", root, loadLists}, {"partitions", partitions, s.readPartitions}} {
 		if part.node != nil {
 			if err := readValue(part.key, part.node, part.read); err != nil {
 				return err

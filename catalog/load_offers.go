@@ -174,10 +174,7 @@ func (s *Site) readPrices(n *yaml.Node) error {
 			return err
 		}
 	}
-	for _, history := range s.prices {
-		// Being stable keeps an undated price of the site's after the built-in one, which it hides.
-		slices.SortStableFunc(history, func(a, b datedPrice) int { return a.from.Compare(b.from) })
-	}
+	s.sortPrices()
 	return nil
 }
 

@@ -11,6 +11,8 @@ import (
 // Site is a cluster's settings. It is safe for concurrent reading.
 type Site struct {
 	Currency string
+	// Region is Azure's name for where the nodes run.
+	Region   string
 	Policy   Policy
 	Charging Charging
 	Service  Service

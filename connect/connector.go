@@ -26,6 +26,8 @@ type Config struct {
 	Bus       *events.Bus
 	Records   *records.Store
 	Scope     Scope
+	// Finance is nil where no finance check is fed.
+	Finance *Finance
 	// Holder names this connector for the lease. No two live ones may share a name.
 	Holder string
 	// Poll is the time between looks at the whole queue.
@@ -130,6 +132,7 @@ func (c *Connector) serve(ctx context.Context) error {
 		err := t.step(ctx, whole, asked)
 		asked = nil
 		if whole && err == nil {
+			t.complain("feeding the finance check", t.publishFinance(ctx))
 			c.active.Store(true)
 		}
 		t.complain("driving the scheduler", err)

@@ -25,6 +25,9 @@ func (t *term) seeSubmission(j *tracked, job scheduler.Job) {
 			s.Needs = job.Needs
 		}
 		s.Needs.TimeLimit = job.Needs.TimeLimit
+		if s.Width == 0 {
+			s.Width = t.width(job)
+		}
 	})
 }
 

@@ -61,6 +61,9 @@ type Node struct {
 	Reason string `json:"reason,omitempty"`
 	// Partition is the pool that a failed boot counts against.
 	Partition string `json:"partition,omitempty"`
+	// VM is the size of the machine that now bears the name, and Tier is spot or paygo. Either may be unknown.
+	VM   string `json:"vm,omitempty"`
+	Tier string `json:"tier,omitempty"`
 	// Deadline is when a notice says that the node will go.
 	Deadline time.Time `json:"deadline,omitzero"`
 	// Maintenance tells a planned stop from a spot eviction.

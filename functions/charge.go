@@ -102,11 +102,12 @@ func (env Env) billOf(job requeue.Job) ledger.Bill {
 }
 
 // Assign charges a job to a project, with the attempts that it has already made.
-func (env Env) Assign(ctx context.Context, key requeue.Key, project, by string) error {
-	if _, err := env.revise(ctx, key, func(job *requeue.Job) { job.Funding.Assigned, job.Funding.AssignedBy = project, by }); err != nil {
-		return err
+func (env Env) Assign(ctx context.Context, key requeue.Key, project, by string) (requeue.Job, error) {
+	job, err := env.revise(ctx, key, func(job *requeue.Job) { job.Funding.Assigned, job.Funding.AssignedBy = project, by })
+	if err != nil {
+		return job, err
 	}
-	return env.settle(ctx, key)
+	return job, env.settle(ctx, key)
 }
 
 // summarise keeps a process's start from growing with the ledger.

@@ -3,6 +3,7 @@ package functions
 import (
 	"context"
 
+	"github.com/reprise/reprise/catalog"
 	"github.com/reprise/reprise/events"
 	"github.com/reprise/reprise/requeue"
 )
@@ -13,12 +14,13 @@ func provisioning(ctx context.Context, env Env, e events.Event) error {
 	if err != nil || data.Count > 0 {
 		return err
 	}
+	vm := requeue.VM{Since: e.Time(), Size: data.VM, Tier: catalog.Tier(data.Tier)}
 	switch e.Type() {
 	case events.NodeProvisioning:
-		_, err = env.updateNode(ctx, e.Subject(), func(node *requeue.Node) { node.Renew(e.Time()) })
+		_, err = env.updateNode(ctx, e.Subject(), func(node *requeue.Node) { node.Renew(e.Time()); node.Embody(vm) })
 		return err
 	case events.NodeReady:
-		_, err = env.updateNode(ctx, e.Subject(), func(node *requeue.Node) { node.Recover(e.Time()) })
+		_, err = env.updateNode(ctx, e.Subject(), func(node *requeue.Node) { node.Recover(e.Time()); node.Embody(vm) })
 		return err
 	}
 	if data.Partition != "" {

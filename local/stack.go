@@ -94,7 +94,8 @@ func Start(ctx context.Context, config Config) (_ *Stack, err error) {
 		host, _ := os.Hostname()
 		s.connector = connect.New(connect.Config{
 			Scheduler: config.Scheduler, Site: config.Site, Bus: s.Bus, Records: s.Records,
-			Scope: config.Scope, Poll: config.Poll, Now: s.Now,
+			Finance: &connect.Finance{Ledger: s.Ledger, Path: filepath.Join(config.Data, "finance")},
+			Scope:   config.Scope, Poll: config.Poll, Now: s.Now,
 			Holder: host + ":" + config.Data, // the lock on the folder makes this unique
 		})
 	}

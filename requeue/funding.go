@@ -136,10 +136,10 @@ type VM struct {
 
 const maxVMs = 16
 
-// Embody records what machine the node is.
+// Embody records what machine the node is, if that is known.
 func (n *Node) Embody(vm VM) {
 	i, known := slices.BinarySearchFunc(n.VMs, vm, func(a, b VM) int { return a.Since.Compare(b.Since) })
-	if !known {
+	if !known && vm.Size != "" {
 		n.VMs = slices.Insert(n.VMs, i, vm)
 		n.VMs = n.VMs[max(0, len(n.VMs)-maxVMs):]
 	}

@@ -23,10 +23,13 @@ func ParseMonth(text string) (Month, error) {
 	return MonthOf(at), nil
 }
 
-func (m Month) next() Month {
+// Start is the month's first moment.
+func (m Month) Start() time.Time {
 	at, _ := time.Parse(monthLayout, string(m))
-	return MonthOf(at.AddDate(0, 1, 0))
+	return at
 }
+
+func (m Month) next() Month { return MonthOf(m.Start().AddDate(0, 1, 0)) }
 
 // Closing freezes a month, and all before it, from a position on.
 type Closing struct {

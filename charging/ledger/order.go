@@ -50,12 +50,13 @@ type Order struct {
 
 const maxRemark = 500
 
-func (o Order) check() error {
+// Check says why the order can never be carried out, if it cannot.
+func (o Order) Check() error {
 	switch {
 	case strings.TrimSpace(o.Why) == "":
 		return refusef("money moves only with a reason: give --why")
 	case len(o.Why) > maxRemark || len(o.Cites) > maxRemark || len(o.ID) > 100:
-		return refusef("the reason is over %d bytes, or the id over 100: shorten it", maxRemark)
+		return refusef("the reason is over %d bytes, or the reference over 100: shorten it", maxRemark)
 	case o.Amount <= 0 && (o.Action == Move || o.Action == GiveBack), o.Amount < 0 && o.Action == SetFunded:
 		return refusef("%s will not do for a %s: give an amount above zero", o.Amount, o.Action)
 	case o.Action == Move && o.To == o.Project:
@@ -66,7 +67,7 @@ func (o Order) check() error {
 
 // Execute carries out an order, and records who gave it.
 func (l *Ledger) Execute(ctx context.Context, o Order, currency, by string, now time.Time) error {
-	if err := o.check(); err != nil {
+	if err := o.Check(); err != nil {
 		return err
 	}
 	l.ordering.Lock()
@@ -88,7 +89,7 @@ func (l *Ledger) Execute(ctx context.Context, o Order, currency, by string, now 
 		taken, err = l.create(ctx, t)
 	}
 	if err == nil && taken != nil && !reflect.DeepEqual(taken.Order, t.Order) {
-		return refusef("the id %q was used for another order: choose a new one", o.ID)
+		return refusef("the reference %q was used for another order: choose a new one", o.ID)
 	}
 	return err
 }

@@ -14,7 +14,7 @@ func rootCommand() *cobra.Command {
 	}
 	s := addSettings(root)
 	for _, command := range []func(*settings) *cobra.Command{
-		estimateCommand,
+		estimateCommand, pricesCommand, projectCommand, ledgerCommand,
 		runCommand,
 		checkpointCommand,
 		drillCommand, jobsCommand, whyCommand, setCommand,

@@ -25,6 +25,7 @@ const systemData = "/var/lib/reprise"
 // settings are the flags that every command takes.
 type settings struct {
 	siteFile string
+	prices   []string
 	data     string
 	url      string
 	ca       string
@@ -35,6 +36,7 @@ func addSettings(root *cobra.Command) *settings {
 	s := new(settings)
 	flags := root.PersistentFlags()
 	flags.StringVar(&s.siteFile, "site", "", "site `file` that overrides the built-in sizes, prices and policy")
+	flags.StringArrayVar(&s.prices, "prices", nil, "price list `file`: CSV, or a reply of Azure's Retail Prices API")
 	flags.StringVar(&s.data, "data", defaultData(), "state `folder`, where the service on this host is found")
 	flags.StringVar(&s.url, "url", "", "address of the service on another host, as https://HOST:PORT")
 	flags.StringVar(&s.ca, "ca", "", "PEM `file` of the authority that signed the service's certificate")

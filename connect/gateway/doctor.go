@@ -16,7 +16,7 @@ func (g *Gateway) doctor(ctx context.Context, _ call) (any, error) {
 	}
 	findings = append(findings, g.checkEvents(ctx), g.Stores.Check(ctx))
 	if g.Connector != nil {
-		findings = append(findings, g.checkActing(ctx))
+		findings = append(findings, g.checkActing(ctx), g.checkBudgets(ctx))
 		findings = append(findings, g.checkNodes(ctx)...)
 	}
 	return append(findings, g.Check(ctx)...), nil

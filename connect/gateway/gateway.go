@@ -56,6 +56,9 @@ func (g *Gateway) Server(ctx context.Context) *http.Server {
 	} {
 		mux.Handle(pattern, g.serve(handle))
 	}
+	for pattern, handle := range g.moneyRoutes() {
+		mux.Handle(pattern, g.serve(handle))
+	}
 	return &http.Server{
 		Handler:           mux,
 		BaseContext:       func(net.Listener) context.Context { return ctx },

@@ -20,6 +20,7 @@ type jobRow struct {
 	submit, eligible, start, end, limit                             string
 	numNodes, numCPUs, tasks, cpusPerTask, minCPUs, minMemory, tres string
 	tresPerNode, tresPerJob, tresPerTask, share, features, reqNodes string
+	maxNodes                                                        string
 }
 
 var jobColumns = []column[jobRow]{
@@ -50,6 +51,7 @@ var jobColumns = []column[jobRow]{
 	{"EndTime", func(r *jobRow) *string { return &r.end }},
 	{"TimeLimit", func(r *jobRow) *string { return &r.limit }},
 	{"NumNodes", func(r *jobRow) *string { return &r.numNodes }},
+	{"MaxNodes", func(r *jobRow) *string { return &r.maxNodes }},
 	{"NumCPUs", func(r *jobRow) *string { return &r.numCPUs }},
 	{"NumTasks", func(r *jobRow) *string { return &r.tasks }},
 	{"cpus-per-task", func(r *jobRow) *string { return &r.cpusPerTask }},
@@ -244,6 +246,9 @@ func (r *jobRow) needs() catalog.Needs {
 		GPUsPerNode: max(gpus(r.tresPerNode), divideUp(gpus(r.tresPerJob), nodes), divideUp(gpus(r.tresPerTask)*tasks, nodes)),
 		Exclusive:   r.share == "NO",
 		TimeLimit:   timeLimit(r.limit),
+	}
+	if most := number(r.maxNodes); most > nodes {
+		needs.MaxNodes = most
 	}
 	// NumCPUs will not do: once the job runs, that is what it was given.
 	needs.CPUs = max(tasks*number(r.cpusPerTask), nodes*needs.CPUsPerNode)
