@@ -13,6 +13,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"syscall"
 	"time"
 )
 
@@ -81,8 +82,11 @@ func (c *Client) send(ctx context.Context, method, path string, body any) (*http
 	}
 	response, err := c.http.Do(request)
 	if err != nil {
+		if err = errors.Unwrap(err); errors.As(err, new(syscall.Errno)) {
+			err, _ = errors.AsType[syscall.Errno](err) // the rest only repeats the address
+		}
 		return nil, fmt.Errorf("%w at %s (%w): start `reprise serve`, or set REPRISE_DATA or REPRISE_URL to where it runs",
-			ErrUnreachable, c.where, errors.Unwrap(err))
+			ErrUnreachable, c.where, err)
 	}
 	if response.StatusCode == http.StatusOK {
 		return response, nil

@@ -83,6 +83,7 @@ type term struct {
 	paused   bool
 	looked   time.Time     // when the last look at the whole queue began, by this host's clock
 	lookCost time.Duration // how long it took
+	nextWave time.Time
 	stamped  time.Time
 	due      time.Time // when the next timed action is
 	troubles map[string]string

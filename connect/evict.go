@@ -59,6 +59,10 @@ func (t *term) steerNodes(ctx context.Context) error {
 				fit = append(fit, m)
 			}
 		}
+		if wait := time.Until(t.nextWave); wait > 0 {
+			dead = nil
+			t.wakeAt(t.Now().Add(wait))
+		}
 	}
 	sort()
 	// Requeueing wipes out a job's start, and the node may have a new VM by now: look first.
@@ -73,6 +77,9 @@ func (t *term) steerNodes(ctx context.Context) error {
 	}
 	return errors.Join(t.down(ctx, dead), t.evacuate(ctx, doomed), t.resume(ctx, fit))
 }
+
+// waveRetry is how soon a scheduler that deferred some dead nodes is told of them again.
+const waveRetry = 200 * time.Millisecond
 
 // down tells the scheduler of all the dead nodes at once: one left out would strand a job that spans it.
 func (t *term) down(ctx context.Context, dead []*machine) error {
@@ -99,22 +106,65 @@ func (t *term) down(ctx context.Context, dead []*machine) error {
 	}
 	err := t.send(ctx)
 	for reason, machines := range byReason {
-		done, failed := t.write(ctx, func(s scheduler.Writer) error {
-			return traced(ctx, "down", jobsOn(machines), func() error { return s.Down(ctx, names(machines), reason) })
-		})
-		if err = errors.Join(err, failed); !done {
-			continue
-		}
-		slog.Info("marked nodes down", "nodes", names(machines))
-		for _, m := range machines {
-			loss, _ := t.death(m)
-			m.Down, m.Reason, m.Since, m.downed = true, reason, t.Now(), loss.At
-			for _, j := range m.jobs {
-				t.await(j.id())
-			}
-		}
+		err = errors.Join(err, t.markDown(ctx, machines, reason))
 	}
 	return err
+}
+
+// markDown drains the nodes that the scheduler cannot take yet, so that no job is sent to them meanwhile.
+func (t *term) markDown(ctx context.Context, machines []*machine, reason string) error {
+	var deferred scheduler.Deferred
+	done, err := t.write(ctx, func(s scheduler.Writer) error {
+		return traced(ctx, "down", jobsOn(machines), func() error {
+			if err := s.Down(ctx, names(machines), reason); !errors.As(err, &deferred) {
+				return err
+			}
+			return nil
+		})
+	})
+	if !done {
+		return err
+	}
+	var marked, undrained []*machine
+	slices.Sort(deferred)
+	for _, m := range machines {
+		if _, waits := slices.BinarySearch(deferred, m.Name); !waits {
+			marked = append(marked, m)
+		} else if !m.Drained {
+			undrained = append(undrained, m)
+		}
+	}
+	for _, m := range marked {
+		loss, _ := t.death(m)
+		m.Down, m.Reason, m.Since, m.downed = true, reason, t.Now(), loss.At
+		for _, j := range m.jobs {
+			t.await(j.id())
+		}
+	}
+	if marked != nil {
+		slog.Info("marked nodes down", "nodes", names(marked))
+	}
+	if deferred != nil {
+		t.nextWave = time.Now().Add(waveRetry)
+		t.wakeAt(t.Now().Add(waveRetry))
+	}
+	_, err = t.drain(ctx, undrained, reason)
+	return err
+}
+
+func (t *term) drain(ctx context.Context, machines []*machine, reason string) (bool, error) {
+	if len(machines) == 0 {
+		return true, nil
+	}
+	done, err := t.write(ctx, func(s scheduler.Writer) error {
+		return traced(ctx, "drain", jobsOn(machines), func() error { return s.Drain(ctx, names(machines), reason) })
+	})
+	if done {
+		for _, m := range machines {
+			m.Drained, m.Reason, m.Since = true, reason, t.Now()
+		}
+	}
+	return done, err
 }
 
 // evacuate drains the nodes under notice and, when it is time, moves their jobs off.
@@ -129,14 +179,8 @@ func (t *term) evacuate(ctx context.Context, doomed []*machine) error {
 			undrained = append(undrained, m)
 		}
 	}
-	if len(undrained) > 0 {
-		done, err := t.write(ctx, func(s scheduler.Writer) error { return s.Drain(ctx, names(undrained), ourReason+"eviction notice") })
-		if !done {
-			return err
-		}
-		for _, m := range undrained {
-			m.Drained, m.Reason, m.Since = true, ourReason+"eviction notice", t.Now()
-		}
+	if done, err := t.drain(ctx, undrained, ourReason+"eviction notice"); !done {
+		return err
 	}
 	var leaving []*tracked
 	for _, m := range doomed {

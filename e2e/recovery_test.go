@@ -32,8 +32,8 @@ func tellSlurm(s *sitetest.Site, nodes string) {
 
 func tellNobody(*sitetest.Site, string) {}
 
-// loseAll starts jobs, kills their nodes, and returns the time until the last has run its first line again.
-func loseAll(s *sitetest.Site, jobs int, tell func(*sitetest.Site, string)) (took time.Duration, ids, nodes []string) {
+// loseAll starts jobs, kills their nodes, and returns the times until each has run its first line again, in order.
+func loseAll(s *sitetest.Site, jobs int, tell func(*sitetest.Site, string)) (took []time.Duration, ids, nodes []string) {
 	s.Write("starts", "")
 	for range jobs {
 		ids = append(ids, s.Submit(`echo "$EPOCHREALTIME" >>starts; exec sleep 3600`, "--mem=1"))
@@ -51,8 +51,11 @@ func loseAll(s *sitetest.Site, jobs int, tell func(*sitetest.Site, string)) (too
 	s.Kill(nodes...)
 	killed := time.Now()
 	tell(s, strings.Join(nodes, ","))
-	last, _ := strconv.ParseFloat(slices.Max(starts(2*jobs)), 64)
-	return time.UnixMicro(int64(last * 1e6)).Sub(killed), ids, nodes
+	for _, text := range slices.Sorted(slices.Values(starts(2 * jobs)))[jobs:] {
+		at, _ := strconv.ParseFloat(text, 64)
+		took = append(took, time.UnixMicro(int64(at*1e6)).Sub(killed))
+	}
+	return took, ids, nodes
 }
 
 // contender is one cluster in a race to recover.
@@ -62,7 +65,8 @@ type contender struct {
 	reprise bool
 	tell    func(*sitetest.Site, string)
 	site    *sitetest.Site
-	took    []time.Duration
+	// For each round, last is when the last job ran again, and half when half of them had.
+	last, half []time.Duration
 }
 
 func (c *contender) start(b *testing.B, nodes, jobsEach int) {
@@ -76,14 +80,14 @@ func (c *contender) start(b *testing.B, nodes, jobsEach int) {
 func (c *contender) round(jobs int) {
 	s := c.site
 	took, ids, nodes := loseAll(s, jobs, c.tell)
-	c.took = append(c.took, took)
+	c.last, c.half = append(c.last, took[jobs-1]), append(c.half, took[(jobs-1)/2])
 	s.Run(append([]string{"scancel"}, ids...)...)
 	s.Revive(nodes...)
 	s.Await("an idle cluster", func() bool { return s.Run("sinfo", "--noheader", "--format=%T") == "idle" })
 }
 
-func (c *contender) median() float64 {
-	return slices.Sorted(slices.Values(c.took))[len(c.took)/2].Seconds()
+func median(times []time.Duration) float64 {
+	return slices.Sorted(slices.Values(times))[len(times)/2].Seconds()
 }
 
 // BenchmarkRecovery times from the kill to the next attempt's first line, with spare nodes up.
@@ -124,9 +128,11 @@ func BenchmarkRecovery(b *testing.B) {
 			}
 			b.ReportMetric(0, "ns/op")
 			for _, c := range slices.Concat(quick, slow) {
-				b.Logf("%s: %v", c.name, c.took)
-				if b.ReportMetric(c.median(), c.name+"-s"); c != reprise && !strings.HasPrefix(c.name, "untold") {
-					b.ReportMetric(c.median()/reprise.median(), "x-"+c.name)
+				if b.Logf("%s: %v", c.name, c.last); jobs > 1 {
+					b.ReportMetric(median(c.half), c.name+"-half-s")
+				}
+				if b.ReportMetric(median(c.last), c.name+"-s"); c != reprise && !strings.HasPrefix(c.name, "untold") {
+					b.ReportMetric(median(c.last)/median(reprise.last), "x-"+c.name)
 				}
 			}
 		})

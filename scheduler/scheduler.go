@@ -5,6 +5,7 @@ package scheduler
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/reprise/reprise/catalog"
@@ -40,6 +41,7 @@ type Writer interface {
 	// Drain lets the nodes finish their jobs and take no more.
 	Drain(ctx context.Context, nodes []string, reason string) error
 	// Down declares the nodes dead, in one step, so that their jobs are requeued.
+	// If so many jobs at once would stall the scheduler, it returns the rest as Deferred.
 	Down(ctx context.Context, nodes []string, reason string) error
 	// Resume puts drained or dead nodes back in service.
 	Resume(ctx context.Context, nodes []string) error
@@ -55,6 +57,13 @@ type Writer interface {
 	// KeepOutput saves what the given attempt wrote from being overwritten by the
 	// next, with the owner's rights. It must be called before that one starts.
 	KeepOutput(ctx context.Context, job Job, attempt int) error
+}
+
+// Deferred lists the dead nodes that Down has left for a later call.
+type Deferred []string
+
+func (d Deferred) Error() string {
+	return fmt.Sprintf("%d dead nodes must wait for the scheduler", len(d))
 }
 
 // State is where a job stands in the scheduler.

@@ -151,12 +151,17 @@ func (c *Cluster) Down(ctx context.Context, nodes []string, reason string) error
 	// A last look at the attempts that this ends, for Place and Endings.
 	// They manage without, and any fault that matters shows in the next call.
 	jobs, _ := c.squeue(ctx, "--nodelist="+hosts)
-	if err := c.updateNodes(ctx, nodes, "state=down", reasonArgument(reason)); err != nil {
+	now, later, lost := nextWave(nodes, jobs, agentsForKills-c.agentsOver(ctx, agentsForKills-len(jobs)))
+	if err := c.updateNodes(ctx, now, "state=down", reasonArgument(reason)); err != nil {
 		return err
 	}
-	c.backlog.add(jobs, time.Now())
-	_, err = c.updateJobs(ctx, wipedOut(jobs, nodes), scheduler.Placement{NotBefore: time.Now().Add(requeueDelay)})
-	return err
+	if lost > 0 {
+		c.waves.add(lost)
+	}
+	if _, err := c.updateJobs(ctx, wipedOut(jobs, now), scheduler.Placement{NotBefore: time.Now().Add(requeueDelay)}); err != nil || later == nil {
+		return err
+	}
+	return scheduler.Deferred(later)
 }
 
 // requeueDelay is Slurm's own default.

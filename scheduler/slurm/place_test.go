@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/reprise/reprise/internal/need"
 	"github.com/reprise/reprise/scheduler"
@@ -39,16 +38,32 @@ func TestPlaceStartsJobsWithoutWaitingForAPass(t *testing.T) {
 	expect(t, !slices.ContainsFunc(l.ended, func(job scheduler.Job) bool { return job.Name == wakeJobName }), "no wake job's ending", l.ended)
 }
 
-func TestBacklogClears(t *testing.T) {
-	var b backlog
-	now := time.Now()
-	lost := slices.Repeat([]queued{{Job: scheduler.Job{State: scheduler.Running}}}, 50)
-	b.add(lost, now)
-	expect(t, !b.heavy(now), "room after 50 lost jobs")
-	for range 3 {
-		b.add(lost, now)
+func TestAMassLossIsToldInWaves(t *testing.T) {
+	var jobs []queued
+	run := func(count int, nodes ...string) {
+		for range count {
+			jobs = append(jobs, queued{Job: scheduler.Job{Nodes: nodes}})
+		}
 	}
-	expect(t, b.heavy(now.Add(21*time.Second)) && !b.heavy(now.Add(23*time.Second)), "200 to take two rounds")
+	run(100, "crowded")
+	run(30, "a")
+	run(1, "a", "alive", "b")
+	run(30, "b")
+	run(10, "c")
+	for _, test := range []struct {
+		dead string
+		room int
+		want string
+	}{
+		{"a b c idle", 80, "[a b c idle] [] 71"},
+		{"a b c idle", 60, "[c idle] [a b] 10"},
+		{"a b c idle", 0, "[idle] [a b c] 0"},
+		{"crowded c", 79, "[c] [crowded] 10"},
+		{"crowded c", 80, "[crowded] [c] 100"},
+	} {
+		got := fmt.Sprint(nextWave(strings.Fields(test.dead), jobs, test.room))
+		expect(t, got == test.want, test.want, got)
+	}
 }
 
 func TestWakeJobsNameHidesNobodyElse(t *testing.T) {

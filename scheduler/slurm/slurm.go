@@ -38,7 +38,7 @@ type Cluster struct {
 	allocations allocations
 	boots       boots
 	history     history
-	backlog     backlog
+	waves       waves
 	outputs     [32]sync.Mutex // shared out by path
 }
 

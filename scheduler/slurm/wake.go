@@ -6,7 +6,6 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -44,38 +43,6 @@ func wakeObstacle(conf settings) string {
 	return ""
 }
 
-// backlog estimates slurmctld's messages to dead nodes. It sends one for each lost
-// job, about 80 at a time, and tries each for 11 s. With over 50 in flight a
-// wake job brings no pass, and its own clean-up keeps the spare node busy.
-type backlog struct {
-	sync.Mutex
-	expiries []time.Time // of each message, in order
-}
-
-func (b *backlog) add(lost []queued, now time.Time) {
-	const atOnce, tries = 80, 11 * time.Second
-	b.Lock()
-	defer b.Unlock()
-	b.expiries = slices.DeleteFunc(b.expiries, now.After)
-	for _, job := range lost {
-		if job.State != scheduler.Running {
-			continue
-		}
-		sent := now
-		if len(b.expiries) >= atOnce {
-			sent = b.expiries[len(b.expiries)-atOnce]
-		}
-		b.expiries = append(b.expiries, sent.Add(tries))
-	}
-}
-
-func (b *backlog) heavy(now time.Time) bool {
-	const limit = 50
-	b.Lock()
-	defer b.Unlock()
-	return len(b.expiries) > limit && b.expiries[len(b.expiries)-limit-1].After(now)
-}
-
 // spareNode returns a node that is up and has room where the jobs are to start, or nil.
 // With none, they wait for a VM or another job, and a prompt pass gains nothing.
 func spareNode(nodes []nodeRow, jobs []queued, to scheduler.Placement) *nodeRow {
@@ -106,7 +73,7 @@ func spareNode(nodes []nodeRow, jobs []queued, to scheduler.Placement) *nodeRow 
 // startWakeJob returns the function that ends it. Any failure only costs the head start.
 func (c *Cluster) startWakeJob(ctx context.Context, node *nodeRow) (end func(), started bool) {
 	nothing := func() {}
-	if node == nil || c.config.NoWakeJob || c.backlog.heavy(time.Now()) {
+	if node == nil || c.config.NoWakeJob || c.agentsOver(ctx, agentsForWake) > agentsForWake {
 		return nothing, false
 	}
 	conf, err := c.currentSettings(ctx)

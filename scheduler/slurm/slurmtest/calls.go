@@ -27,7 +27,7 @@ func (c *Cluster) RecordCalls() *Calls {
 	calls := &Calls{Path: dir + string(os.PathListSeparator) + os.Getenv("PATH"), cluster: c, log: filepath.Join(dir, "log")}
 	calls.Reset()
 	c.must(os.Chmod(calls.log, 0o666))
-	for _, name := range []string{"squeue", "sinfo", "sacct", "scontrol", "scancel", "sbatch", "salloc", "srun", "sacctmgr"} {
+	for _, name := range []string{"squeue", "sinfo", "sacct", "sdiag", "scontrol", "scancel", "sbatch", "salloc", "srun", "sacctmgr"} {
 		program, err := exec.LookPath(name)
 		c.must(err)
 		shim := fmt.Sprintf("#!/bin/sh\nprintf '%%s\\000' \"%s $*\" >>%q\nexec %q \"$@\"", name, calls.log, program)
@@ -56,7 +56,7 @@ func (r *Calls) Writes() []string {
 	return slices.DeleteFunc(r.All(), func(call string) bool {
 		words := slices.DeleteFunc(strings.Fields(call), func(word string) bool { return strings.HasPrefix(word, "-") })
 		call = strings.Join(words, " ") + " "
-		return slices.ContainsFunc([]string{"squeue ", "sinfo ", "sacct ", "scontrol show ", "scontrol ping ", "scontrol write batch_script "},
+		return slices.ContainsFunc([]string{"squeue ", "sinfo ", "sacct ", "sdiag ", "scontrol show ", "scontrol ping ", "scontrol write batch_script "},
 			func(read string) bool { return strings.HasPrefix(call, read) })
 	})
 }
