@@ -62,6 +62,7 @@ func Default() *Site {
 			ConsentPercent:  25,
 		},
 		Charging: Charging{FreeUnder: Duration(time.Hour), DefaultTimeLimit: Duration(24 * time.Hour)},
+		Health:   defaultHealth(),
 		prices:   map[offer][]datedPrice{},
 	}
 	for _, l := range listings() {

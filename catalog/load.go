@@ -95,6 +95,7 @@ func (s *Site) read(root *yaml.Node, folder string, priceLists []string) error {
 		"prices":              later(&prices),
 		"policy":              s.Policy.read,
 		"charging":            s.Charging.read,
+		"health":              s.Health.read,
 		"service":             s.Service.read,
 	})(root)
 	if err != nil {
@@ -120,6 +121,9 @@ func (s *Site) read(root *yaml.Node, folder string, priceLists []string) error {
 				return err
 			}
 		}
+	}
+	if err := s.checkFloors(); err != nil {
+		return err
 	}
 	if standard {
 		s.addStandardPartitions()

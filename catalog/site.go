@@ -16,6 +16,7 @@ type Site struct {
 	Policy   Policy
 	Charging Charging
 	Service  Service
+	Health   Health
 
 	sizes      []Size
 	partitions []Partition
