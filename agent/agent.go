@@ -1,5 +1,5 @@
 // Package agent is the node's side of Reprise: it shows that the node is alive,
-// and relays the cloud's notices.
+// relays the cloud's notices, and runs health checks when woken.
 package agent
 
 import (
@@ -18,6 +18,7 @@ import (
 	"github.com/reprise/reprise/api"
 	"github.com/reprise/reprise/events"
 	"github.com/reprise/reprise/events/azure"
+	"github.com/reprise/reprise/health"
 )
 
 // Agent speaks for one node.
@@ -28,6 +29,8 @@ type Agent struct {
 	Roots   *x509.CertPool
 	// Metadata is where notices come from. With none, the agent only sends heartbeats.
 	Metadata *Metadata
+	// Checks is nil on a node that runs none.
+	Checks *Checks
 
 	access api.NodeAccess
 	link   *events.NodeLink
@@ -45,6 +48,11 @@ func (a *Agent) Run(ctx context.Context) error {
 	if a.Metadata != nil {
 		go a.watch(ctx, notices)
 	}
+	var answers <-chan health.Answer
+	if a.Checks != nil {
+		defer a.Checks.start(ctx)()
+		answers = a.Checks.answers
+	}
 	defer a.hangUp()
 	beat := time.NewTicker(events.BeatInterval)
 	defer beat.Stop()
@@ -61,6 +69,8 @@ func (a *Agent) Run(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case <-beat.C:
+		case answer := <-answers:
+			a.Checks.unsent = append(a.Checks.unsent, answer)
 		case a.standing = <-notices:
 			// With every notice withdrawn, the node can take work again.
 			if len(a.standing) == 0 && len(a.told) > 0 {
@@ -97,7 +107,10 @@ func (a *Agent) speak(ctx context.Context) error {
 		slog.Info("relayed a notice", "type", notice.Reason, "deadline", notice.Deadline)
 		a.told = append(a.told, notice.ID)
 	}
-	return nil
+	if a.Checks == nil {
+		return nil
+	}
+	return a.Checks.report(ctx, a.link)
 }
 
 // dial tries the credentials in hand first, since NATS may be up while the connector is not.
@@ -118,7 +131,10 @@ func (a *Agent) connect() (err error) {
 	if strings.HasPrefix(a.access.URL, "tls:") {
 		options = append(options, nats.Secure(&tls.Config{RootCAs: a.Roots}))
 	}
-	if a.link, err = events.DialNode(a.access.URL, a.Node, options...); err == nil {
+	if a.link, err = events.DialNode(a.access.URL, a.Node, options...); err == nil && a.Checks != nil {
+		err = a.link.OfferChecks(a.Checks.Node.Standard.Name, a.Checks.woken)
+	}
+	if err == nil {
 		slog.Info("connected", "node", a.Node, "nats", a.access.URL)
 	}
 	return err

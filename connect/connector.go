@@ -80,6 +80,8 @@ type term struct {
 	// awaited holds the ids of jobs about to change, with the time since when.
 	awaited map[string]time.Time
 
+	checks checks
+
 	paused   bool
 	looked   time.Time     // when the last look at the whole queue began, by this host's clock
 	lookCost time.Duration // how long it took
@@ -186,7 +188,7 @@ func (t *term) step(ctx context.Context, whole bool, asked []question) error {
 		clear(t.awaited)
 		return err
 	}
-	return errors.Join(t.flush(ctx), t.steerNodes(ctx), t.steerJobs(ctx), t.flush(ctx))
+	return errors.Join(t.flush(ctx), t.steerChecks(ctx, whole), t.steerNodes(ctx), t.steerJobs(ctx), t.flush(ctx))
 }
 
 const (

@@ -207,7 +207,7 @@ func (t *term) evacuate(ctx context.Context, doomed []*machine) error {
 
 // mayReturn reports whether a node that Reprise took out, or that failed to boot, can serve again.
 func (t *term) mayReturn(m *machine) bool {
-	if !m.outOfService() || !m.ours() && !m.BootFailed || !t.actsOnNode(m) {
+	if !m.outOfService() || !m.ours() && !m.BootFailed || !t.actsOnNode(m) || t.checks.keepOut(m) {
 		return false
 	}
 	// A drain outlasts its notice only by accident; a dead node needs a new VM.

@@ -34,7 +34,7 @@ func (i Issuer) ForNode(node string) (Credentials, error) {
 		user.Name = node
 		user.Expires = time.Now().Add(nodeCredentialLife).Unix()
 		user.Pub.Allow.Add(Sender{Agent, node}.prefix()+".>", beatPrefix+Token(node))
-		user.Sub.Allow.Add(nodeInbox(node) + ".>")
+		user.Sub.Allow.Add(nodeInbox(node)+".>", wakePrefix+Token(node))
 	})
 }
 

@@ -2,7 +2,9 @@ package events
 
 import (
 	"context"
+	"encoding/json"
 	"log/slog"
+	"net/netip"
 	"strings"
 	"sync"
 	"time"
@@ -17,10 +19,14 @@ const BeatInterval = time.Second
 // Heartbeats are not stored: only the last one matters.
 const beatPrefix = "reprise.beat."
 
+// Nor are wake-ups: each is repeated until it is answered.
+const wakePrefix = "reprise.wake."
+
 // NodeLink is an agent's connection to the bus.
 type NodeLink struct {
 	node string
 	js   jetstream.JetStream
+	size string
 }
 
 // DialNode connects as the agent of one node.
@@ -36,14 +42,37 @@ func DialNode(url, node string, options ...nats.Option) (*NodeLink, error) {
 		return nil, err
 	}
 	js, err := jetstream.New(conn)
-	return &NodeLink{node, js}, err
+	return &NodeLink{node: node, js: js}, err
 }
 
 // Beat sends one heartbeat.
-func (l *NodeLink) Beat() error { return l.js.Conn().Publish(beatPrefix+Token(l.node), nil) }
+func (l *NodeLink) Beat() error { return l.js.Conn().Publish(beatPrefix+Token(l.node), []byte(l.size)) }
+
+// OfferChecks has the heartbeats say that the node checks itself as one of that size,
+// and passes on each wake-up.
+func (l *NodeLink) OfferChecks(size string, woken func(order []byte)) error {
+	l.size = size
+	_, err := l.js.Conn().Subscribe(wakePrefix+Token(l.node), func(message *nats.Msg) { woken(message.Data) })
+	return err
+}
+
+// Address is the node's own, on the network by which it reaches the bus.
+func (l *NodeLink) Address() netip.Addr {
+	local, _ := netip.ParseAddrPort(l.js.Conn().LocalAddr())
+	return local.Addr()
+}
+
+// Wake sends an order to a node's agent, if it is listening.
+func (b *Bus) Wake(node string, order any) error {
+	body, err := json.Marshal(order)
+	if err != nil {
+		return err
+	}
+	return b.js.Conn().Publish(wakePrefix+Token(node), body)
+}
 
 // Publish stores an event about this node.
-func (l *NodeLink) Publish(ctx context.Context, kind Type, at time.Time, data Node) error {
+func (l *NodeLink) Publish(ctx context.Context, kind Type, at time.Time, data any) error {
 	return publish(ctx, l.js, New(ctx, Sender{Agent, l.node}, kind, l.node, at, data))
 }
 
@@ -53,11 +82,16 @@ func (l *NodeLink) Close() { l.js.Conn().Close() }
 // Heartbeats knows when each node's agent was last heard.
 type Heartbeats struct{ last sync.Map }
 
+type heartbeat struct {
+	at   time.Time
+	size string
+}
+
 // Heartbeats listens until ctx ends.
 func (b *Bus) Heartbeats(ctx context.Context) (*Heartbeats, error) {
 	beats := new(Heartbeats)
 	subscription, err := b.js.Conn().Subscribe(beatPrefix+"*", func(message *nats.Msg) {
-		beats.last.Store(strings.TrimPrefix(message.Subject, beatPrefix), time.Now())
+		beats.last.Store(strings.TrimPrefix(message.Subject, beatPrefix), heartbeat{time.Now(), string(message.Data[:min(len(message.Data), maxSubject)])})
 	})
 	if err != nil {
 		return nil, err
@@ -67,8 +101,13 @@ func (b *Bus) Heartbeats(ctx context.Context) (*Heartbeats, error) {
 }
 
 // Last is the time of the node's last heartbeat, or zero.
-func (h *Heartbeats) Last(node string) time.Time {
+func (h *Heartbeats) Last(node string) time.Time { return h.of(node).at }
+
+// Size is what the node checks itself as, or nothing if its agent runs no checks.
+func (h *Heartbeats) Size(node string) string { return h.of(node).size }
+
+func (h *Heartbeats) of(node string) heartbeat {
 	heard, _ := h.last.Load(Token(node))
-	at, _ := heard.(time.Time)
-	return at
+	beat, _ := heard.(heartbeat)
+	return beat
 }

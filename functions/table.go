@@ -69,6 +69,9 @@ var Table = []Function{
 		events.AttemptEnded, events.JobEnded,
 		events.NodeEvictionNotice, events.NodeEvicted, events.NodeFailed, events.NodeScaledDown}},
 	{Name: "summary", Handle: summarise, Every: 30 * time.Second},
+	{Name: "health", Handle: checking, On: []events.Type{
+		events.HealthReported, events.AttemptEnded, events.JobEnded}},
+	{Name: "survey", Handle: surveying, Every: 2 * time.Second},
 	{Name: "sweep", Handle: sweep, Every: 30 * time.Second},
 }
 

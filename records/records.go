@@ -20,6 +20,8 @@ type Store struct {
 	Pools Single[requeue.Pools]
 	Pause Single[Pause]
 	Lease Single[Lease]
+
+	Health Health
 }
 
 // Single is a record of which a site has one.
@@ -63,6 +65,10 @@ func Open(ctx context.Context, js jetstream.JetStream, site *catalog.Site) (*Sto
 	if err != nil {
 		return nil, err
 	}
+	checks, err := openHealth(ctx, js)
+	if err != nil {
+		return nil, err
+	}
 	return &Store{
 		VMs:   vms,
 		Jobs:  Jobs{Bucket[requeue.Job]{&jobs}, &open, site.Charging},
@@ -70,5 +76,7 @@ func Open(ctx context.Context, js jetstream.JetStream, site *catalog.Site) (*Sto
 		Pools: single[requeue.Pools](&singles, "pools"),
 		Pause: single[Pause](&singles, "pause"),
 		Lease: single[Lease](&singles, "lease"),
+
+		Health: checks,
 	}, nil
 }

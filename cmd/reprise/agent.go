@@ -1,27 +1,29 @@
 package main
 
 import (
-	"cmp"
-	"os"
-	"strings"
-
 	"github.com/spf13/cobra"
 
 	"github.com/reprise/reprise/agent"
+	"github.com/reprise/reprise/health/probe"
 )
 
 func agentCommand(s *settings) *cobra.Command {
-	var node string
+	var self thisNode
 	var metadata *agent.Metadata
 	cmd := &cobra.Command{
 		Use:     "agent",
-		Short:   "Send this node's heartbeats, and relay its eviction notices",
+		Short:   "Send this node's heartbeats, relay its eviction notices, and with --size run its checks",
 		Example: "  reprise agent --url https://scheduler:8470 --ca /etc/reprise/ca.pem --metadata-url http://169.254.169.254",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			host, _ := os.Hostname()
-			host, _, _ = strings.Cut(host, ".")
-			a := agent.Agent{Node: cmp.Or(node, host)}
+			node, err := self.probe(s)
+			if err != nil {
+				return err
+			}
+			a := agent.Agent{Node: node.Name}
+			if self.size != "" {
+				a.Checks = &agent.Checks{Node: node, Outbox: probe.Outbox(s.data)}
+			}
 			if metadata.URL != "" {
 				a.Metadata = metadata
 			}
@@ -38,7 +40,7 @@ func agentCommand(s *settings) *cobra.Command {
 			return a.Run(cmd.Context())
 		},
 	}
-	cmd.Flags().StringVar(&node, "node", "", "this node's `name` in the scheduler (default: the short host name)")
+	self.addFlags(cmd)
 	metadata = metadataFlag(cmd.Flags(), "with none, no notices are read")
 	return cmd
 }

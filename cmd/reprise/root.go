@@ -20,6 +20,7 @@ func rootCommand() *cobra.Command {
 		drillCommand, jobsCommand, whyCommand, setCommand,
 		serveCommand, connectCommand, agentCommand, eventsCommand, pauseCommand, resumeCommand, doctorCommand,
 		handlerCommand, packageCommand, keysCommand,
+		checkCommand,
 		versionCommand,
 	} {
 		root.AddCommand(command(s))

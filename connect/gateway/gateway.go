@@ -52,6 +52,9 @@ func (g *Gateway) Server(ctx context.Context) *http.Server {
 		"GET /v1/dead-letters":                          adminOnly(g.deadLetters),
 		"POST /v1/dead-letters/{id}/replay":             adminOnly(g.replay),
 		"PUT /v1/pause":                                 adminOnly(g.pause),
+		"POST /v1/checks":                               adminOnly(g.startChecks),
+		"GET /v1/checks/{run}":                          adminOnly(g.checkRun),
+		"GET /v1/health":                                adminOnly(g.healthResults),
 		"GET /v1/doctor":                                adminOnly(g.doctor),
 	} {
 		mux.Handle(pattern, g.serve(handle))
