@@ -2,9 +2,11 @@ package sitetest
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -24,6 +26,19 @@ func Main(m *testing.M) {
 }
 
 var build = sync.OnceValue(func() error {
+	// go test reuses a result unless a file that the test looked at has changed.
+	module, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}").Output()
+	if err == nil {
+		err = filepath.Walk(strings.TrimSpace(string(module)), func(_ string, info fs.FileInfo, _ error) error {
+			if info != nil && info.IsDir() && strings.HasPrefix(info.Name(), ".") {
+				return filepath.SkipDir
+			}
+			return nil
+		})
+	}
+	if err != nil {
+		return err
+	}
 	output, err := exec.Command("go", "build", "-o", binDir, "github.com/reprise/reprise/cmd/reprise").CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("%w: %s", err, output)

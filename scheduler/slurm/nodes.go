@@ -151,7 +151,7 @@ func (c *Cluster) Down(ctx context.Context, nodes []string, reason string) error
 	// A last look at the attempts that this ends, for Place and Endings.
 	// They manage without, and any fault that matters shows in the next call.
 	jobs, _ := c.squeue(ctx, "--nodelist="+hosts)
-	now, later, lost := nextWave(nodes, jobs, agentsForKills-c.agentsOver(ctx, agentsForKills-len(jobs)))
+	now, later, lost := nextWave(nodes, jobs, c.roomFor(ctx, len(jobs)))
 	if err := c.updateNodes(ctx, now, "state=down", reasonArgument(reason)); err != nil {
 		return err
 	}

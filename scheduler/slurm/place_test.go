@@ -58,8 +58,8 @@ func TestAMassLossIsToldInWaves(t *testing.T) {
 		{"a b c idle", 80, "[a b c idle] [] 71"},
 		{"a b c idle", 60, "[c idle] [a b] 10"},
 		{"a b c idle", 0, "[idle] [a b c] 0"},
-		{"crowded c", 79, "[c] [crowded] 10"},
-		{"crowded c", 80, "[crowded] [c] 100"},
+		{"crowded c", agentsForKills - 1, "[c] [crowded] 10"},
+		{"crowded c", agentsForKills, "[crowded] [c] 100"},
 	} {
 		got := fmt.Sprint(nextWave(strings.Fields(test.dead), jobs, test.room))
 		expect(t, got == test.want, test.want, got)

@@ -73,7 +73,7 @@ func spareNode(nodes []nodeRow, jobs []queued, to scheduler.Placement) *nodeRow 
 // startWakeJob returns the function that ends it. Any failure only costs the head start.
 func (c *Cluster) startWakeJob(ctx context.Context, node *nodeRow) (end func(), started bool) {
 	nothing := func() {}
-	if node == nil || c.config.NoWakeJob || c.agentsOver(ctx, agentsForWake) > agentsForWake {
+	if node == nil || c.config.NoWakeJob || c.tooBusyToWake(ctx) {
 		return nothing, false
 	}
 	conf, err := c.currentSettings(ctx)

@@ -13,9 +13,9 @@ import (
 // last kill has an agent. A mass loss is therefore told in waves that leave two free.
 const (
 	agentsForKills = 80
-	killTries      = 12 * time.Second
 	// With more agents busy than this, a wake job brings no pass.
 	agentsForWake = 50
+	waveLife      = 13 * time.Second
 )
 
 // waves remembers the jobs that were lost so lately that their kills may be in flight.
@@ -26,36 +26,59 @@ type waves struct {
 }
 
 func (w *waves) add(jobs int) {
+	lost, _ := w.recent()
 	w.Lock()
 	defer w.Unlock()
-	if time.Since(w.last) > killTries {
-		w.lost = 0
-	}
-	w.lost, w.last = w.lost+jobs, time.Now()
+	w.lost, w.last = lost+jobs, time.Now()
 }
 
-func (w *waves) recent() int {
+func (w *waves) clear() {
 	w.Lock()
 	defer w.Unlock()
-	if time.Since(w.last) > killTries {
-		return 0
-	}
-	return w.lost
+	w.lost = 0
 }
 
-var agentLine = regexp.MustCompile(`(?m)^Agent (?:queue size|count): +(\d+)`)
+func (w *waves) recent() (lost int, since time.Duration) {
+	w.Lock()
+	defer w.Unlock()
+	if since = time.Since(w.last); since > waveLife {
+		return 0, since
+	}
+	return w.lost, since
+}
 
-// agentsOver returns how many agents are busy, or zero if lost jobs cannot be keeping over limit so.
-// Slurm is asked, since a kill that reaches its node takes no time.
-func (c *Cluster) agentsOver(ctx context.Context, limit int) (busy int) {
-	if lost := c.waves.recent(); lost == 0 || lost <= limit {
+var agentLines = regexp.MustCompile(`(?m)^Agent queue size: +(\d+)\nAgent count: +(\d+)`)
+
+// busyAgents asks Slurm, since a kill that reaches its node takes no time. With no answer, none is.
+func (c *Cluster) busyAgents(ctx context.Context) int {
+	statistics, _ := c.run(ctx, "sdiag")
+	if match := agentLines.FindStringSubmatch(statistics); match != nil {
+		return number(match[1]) + number(match[2])
+	}
+	return 0
+}
+
+// roomFor is how many of some lost jobs Slurm can be told of now.
+func (c *Cluster) roomFor(ctx context.Context, jobs int) int {
+	lost, since := c.waves.recent()
+	if lost == 0 || lost+jobs <= agentsForKills {
+		return agentsForKills
+	}
+	if since < time.Second { // news of the same wave is still arriving
+		return agentsForKills - lost
+	}
+	// Waiting for the whole of the last wave lets the next be scheduled in one pass.
+	const usuallyBusy = 4
+	if c.busyAgents(ctx) > usuallyBusy {
 		return 0
 	}
-	statistics, _ := c.run(ctx, "sdiag") // with no answer, nothing is held back
-	for _, match := range agentLine.FindAllStringSubmatch(statistics, -1) {
-		busy += number(match[1])
-	}
-	return busy
+	c.waves.clear()
+	return agentsForKills
+}
+
+func (c *Cluster) tooBusyToWake(ctx context.Context) bool {
+	lost, _ := c.waves.recent()
+	return lost > agentsForWake && c.busyAgents(ctx) > agentsForWake
 }
 
 // nextWave splits dead nodes into those whose jobs fit in room, and the rest. The nodes
