@@ -21,6 +21,8 @@ type Store struct {
 	Pause Single[Pause]
 	Lease Single[Lease]
 
+	Scripts Scripts
+
 	Health Health
 }
 
@@ -61,6 +63,10 @@ func Open(ctx context.Context, js jetstream.JetStream, site *catalog.Site) (*Sto
 			return nil, err
 		}
 	}
+	scripts, err := openScripts(ctx, js)
+	if err != nil {
+		return nil, err
+	}
 	vms, err := openVMs(ctx, js)
 	if err != nil {
 		return nil, err
@@ -70,6 +76,8 @@ func Open(ctx context.Context, js jetstream.JetStream, site *catalog.Site) (*Sto
 		return nil, err
 	}
 	return &Store{
+		Scripts: scripts,
+
 		VMs:   vms,
 		Jobs:  Jobs{Bucket[requeue.Job]{&jobs}, &open, site.Charging},
 		Nodes: Bucket[requeue.Node]{&nodes},

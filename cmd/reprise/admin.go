@@ -74,7 +74,7 @@ func showFindings(w io.Writer, findings []doctor.Finding) {
 		} else if f.Warning {
 			verdict = "warn"
 		}
-		fmt.Fprintf(w, "%-4s  %s: %s\n", verdict, f.Name, inert(f.Detail))
+		fmt.Fprintf(w, "%s%*s  %s: %s\n", paint(w, verdict), 4-len(verdict), "", f.Name, inert(f.Detail))
 		if !f.OK {
 			fmt.Fprintf(w, "      mend: %s\n", inert(f.Mend))
 		}

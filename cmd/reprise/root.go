@@ -15,6 +15,8 @@ func rootCommand() *cobra.Command {
 	s := addSettings(root)
 	for _, command := range []func(*settings) *cobra.Command{
 		estimateCommand, pricesCommand, projectCommand, ledgerCommand,
+		lintCommand, submitCommand, templateCommand,
+		estimateCommand,
 		runCommand,
 		checkpointCommand,
 		drillCommand, jobsCommand, whyCommand, setCommand,
@@ -25,6 +27,7 @@ func rootCommand() *cobra.Command {
 	} {
 		root.AddCommand(command(s))
 	}
+	addCompletion(root, s)
 	return root
 }
 

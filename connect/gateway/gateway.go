@@ -47,6 +47,8 @@ func (g *Gateway) Server(ctx context.Context) *http.Server {
 		"GET /v1/jobs/{id}/attempts/{attempt}/notice":   g.awaitNotice,
 		"POST /v1/jobs/{id}/attempts/{attempt}/reports": g.hear,
 		"POST /v1/nodes/{node}/credentials":             g.admitAgent,
+		"GET /v1/jobs/{id}/submission":                  g.submission,
+		"POST /v1/quotes":                               g.quote,
 		"POST /v1/events":                               adminOnly(g.emit),
 		"GET /v1/events":                                adminOnly(g.tail),
 		"GET /v1/dead-letters":                          adminOnly(g.deadLetters),

@@ -1,7 +1,6 @@
 package script
 
 import (
-	"fmt"
 	"iter"
 	"strings"
 )
@@ -71,7 +70,7 @@ func split(number int, text string) ([]word, error) {
 		}
 	}
 	if quote != 0 {
-		return nil, fmt.Errorf("line %d: a %c is never closed: add the closing quote", number, quote)
+		return nil, faultAt(number, "a %c is never closed: add the closing quote", quote)
 	}
 	finish()
 	return words, nil

@@ -1,7 +1,6 @@
 package script
 
 import (
-	"fmt"
 	"strings"
 )
 
@@ -15,7 +14,7 @@ func repriseDirectives(text []byte) ([]Directive, error) {
 		// Ignored, it might fail to forbid spending. Honoured, it might give
 		// consent that was meant for another script, written by a here-document.
 		if l.late {
-			return nil, fmt.Errorf("line %d: #REPRISE comes after the first command: move it up beside the #SBATCH lines", l.number)
+			return nil, faultAt(l.number, "#REPRISE comes after the first command: move it up beside the #SBATCH lines")
 		}
 		words, err := split(l.number, rest)
 		if err != nil {
@@ -25,7 +24,7 @@ func repriseDirectives(text []byte) ([]Directive, error) {
 			option, dashed := strings.CutPrefix(words[i].text, "--")
 			name, value, joined := strings.Cut(option, "=")
 			if !dashed || name == "" {
-				return nil, fmt.Errorf("line %d: %.40q is not a #REPRISE option: write --name=value, and quote a value with spaces", l.number, words[i].text)
+				return nil, faultAt(l.number, "%.40q is not a #REPRISE option: write --name=value, and quote a value with spaces", words[i].text)
 			}
 			if !joined && i+1 < len(words) && !strings.HasPrefix(words[i+1].text, "--") {
 				i++

@@ -26,14 +26,14 @@ func (s *Script) applyOptions() error {
 	var r request
 	memory := ""
 	for _, d := range s.Options {
-		if d.Name == "mem" || strings.HasPrefix(d.Name, "mem-per-") {
+		if d.setsMemory() {
 			if memory != "" && memory != d.Name {
-				return fmt.Errorf("line %d: --%s cannot go with --%s: keep one of them", d.Line, d.Name, memory)
+				return faultAt(d.Line, "--%s cannot go with --%s: keep one of them", d.Name, memory)
 			}
 			memory = d.Name
 		}
 		if err := s.apply(&r, d); err != nil {
-			return fmt.Errorf("line %d: --%s cannot be %.40q: %w", d.Line, d.Name, d.Value, err)
+			return faultAt(d.Line, "--%s cannot be %.40q: %w", d.Name, d.Value, err)
 		}
 	}
 	s.size(r)
@@ -60,7 +60,7 @@ func (s *Script) apply(r *request, d Directive) (err error) {
 		s.Requeue = d.Name == "requeue"
 	case "array":
 		s.Array = d.Value
-		s.FirstTask, err = firstTask(d.Value)
+		err = s.readArray()
 	case "time":
 		s.Needs.TimeLimit, err = timeLimit(d.Value)
 	case "exclusive":
@@ -111,7 +111,9 @@ func (s *Script) size(r request) {
 		perNode = max(perNode, divideUp(s.Tasks, r.maxNodes))
 	}
 	n := &s.Needs
-	n.Nodes = nodes
+	if n.Nodes = nodes; r.maxNodes > max(r.nodes, nodes) {
+		n.MaxNodes = r.maxNodes
+	}
 	n.CPUs = max(s.Tasks*s.CPUsPerTask, nodes*r.minCPUs)
 	n.CPUsPerNode = max(perNode*s.CPUsPerTask, r.minCPUs)
 	n.GPUsPerNode = max(r.gres, r.gpusPerNode, divideUp(r.gpus, max(nodes, r.maxNodes)), perNode*r.gpusPerTask)
@@ -216,14 +218,4 @@ func appends(mode string) (bool, error) {
 		return false, nil
 	}
 	return false, errors.New("give append or truncate")
-}
-
-var arrayIndices = regexp.MustCompile(`^\[?(\d{1,7})(?:-\d+(?::\d+)?)?(?:,\d+(?:-\d+(?::\d+)?)?)*\]?(?:%\d+)?$`)
-
-func firstTask(array string) (int, error) {
-	match := arrayIndices.FindStringSubmatch(array)
-	if match == nil {
-		return 0, errors.New("give indices like 0-15, 1,3,5 or 1-100%10")
-	}
-	return strconv.Atoi(match[1])
 }

@@ -59,7 +59,7 @@ func sbatchOptions(text []byte) ([]Directive, error) {
 					break // sbatch takes "" for the end of the line
 				}
 				if w.text[0] == ':' && !w.quoted {
-					return nil, fmt.Errorf("line %d: sbatch refuses a word that starts with a colon: put it in quotes", l.number)
+					return nil, faultAt(l.number, "sbatch refuses a word that starts with a colon: put it in quotes")
 				}
 				r.words = append(r.words, w)
 			}
@@ -68,7 +68,7 @@ func sbatchOptions(text []byte) ([]Directive, error) {
 	for len(r.words) > 0 {
 		w := r.next()
 		if err := r.read(w); err != nil {
-			return nil, fmt.Errorf("line %d: %w", w.line, err)
+			return nil, faultAt(w.line, "%w", err)
 		}
 	}
 	return r.found, nil

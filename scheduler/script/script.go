@@ -31,6 +31,8 @@ type Script struct {
 	CPUsPerTask  int // at least 1
 	Array        string
 	FirstTask    int // the first index that Array names
+	ArrayTasks   int // how many tasks Array names, or 0
+	ArrayLimit   int // how many of them may run at once, or 0
 	// Needs takes the low end of a range of nodes. Its Nodes is at least 1.
 	Needs catalog.Needs
 
@@ -39,11 +41,38 @@ type Script struct {
 	Text    []byte // the script without a BOM or CRLF, ready to run
 }
 
-// Directive is one option on an #SBATCH or #REPRISE line.
+// Directive is one option on an #SBATCH or #REPRISE line or, with no Line, from outside the script.
 type Directive struct {
-	Line  int
-	Name  string // without dashes
-	Value string
+	Line  int    `json:"-"`
+	Name  string `json:"name"` // without dashes
+	Value string `json:"value,omitempty"`
+}
+
+// Fault is what is wrong with a line.
+type Fault struct {
+	Line int
+	Err  error
+}
+
+func (f Fault) Error() string {
+	if f.Line == 0 {
+		return f.Err.Error()
+	}
+	return fmt.Sprintf("line %d: %v", f.Line, f.Err)
+}
+
+func faultAt(line int, format string, args ...any) error {
+	return Fault{line, fmt.Errorf(format, args...)}
+}
+
+// Option gives the directive with this long name that counts, which is the last.
+func (s Script) Option(name string) (Directive, bool) {
+	for _, o := range slices.Backward(s.Options) {
+		if o.Name == name {
+			return o, true
+		}
+	}
+	return Directive{}, false
 }
 
 // Has reports whether an #SBATCH line gives the option with this long name.
@@ -52,15 +81,16 @@ func (s Script) Has(name string) bool {
 }
 
 // Parse reads a script. It refuses an option that sbatch does not have, and a
-// wrong value for any option that Script reports.
-func Parse(text []byte) (Script, error) {
+// wrong value for any option that Script reports. Overrides are sbatch options
+// from outside the script, which win over its own.
+func Parse(text []byte, overrides ...Directive) (Script, error) {
 	text, err := clean(text)
 	if err != nil {
 		return Script{}, err
 	}
 	switch {
 	case !bytes.HasPrefix(text, []byte("#!")):
-		return Script{}, errors.New("line 1: a job script must name its interpreter: start it with #!/bin/bash")
+		return Script{}, faultAt(1, "a job script must name its interpreter: start it with #!/bin/bash")
 	case bytes.IndexByte(text, 0) >= 0:
 		return Script{}, errors.New("the script holds a NUL byte: save it as plain UTF-8 text")
 	}
@@ -71,6 +101,7 @@ func Parse(text []byte) (Script, error) {
 	if s.Options, err = sbatchOptions(text); err != nil {
 		return Script{}, err
 	}
+	s.Options = append(s.Options, overrides...)
 	if err := s.applyOptions(); err != nil {
 		return Script{}, err
 	}

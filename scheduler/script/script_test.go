@@ -37,7 +37,7 @@ func TestParse(t *testing.T) {
 	want := Script{
 		Name: "big run", Partition: "spot-hbv3-120", Account: "chem-01",
 		Output: "out-%j.txt", Error: "err.txt", Chdir: "/work", Append: true,
-		Tasks: 8, TasksPerNode: 4, CPUsPerTask: 2, Array: "3-9%2", FirstTask: 3,
+		Tasks: 8, TasksPerNode: 4, CPUsPerTask: 2, Array: "3-9%2", FirstTask: 3, ArrayTasks: 7, ArrayLimit: 2,
 		Needs:   catalog.Needs{Nodes: 2, CPUs: 16, CPUsPerNode: 8, TimeLimit: 12 * time.Hour},
 		Reprise: []Directive{{9, "paygo", "auto"}, {9, "max-cost", "400"}, {9, "restartable", ""}},
 		Text:    []byte(example),
@@ -62,7 +62,7 @@ func TestNeeds(t *testing.T) {
 		"-n 80 -N 1":                   {Nodes: 1, CPUs: 80, CPUsPerNode: 80},
 		"-n 9 --tasks-per-node=4":      {Nodes: 3, CPUs: 9, CPUsPerNode: 4},
 		"-n 2 -N 4":                    {Nodes: 2, CPUs: 2, CPUsPerNode: 1},
-		"-N 2-4 --exclusive":           {Nodes: 2, CPUs: 2, CPUsPerNode: 1, Exclusive: true},
+		"-N 2-4 --exclusive":           {Nodes: 2, MaxNodes: 4, CPUs: 2, CPUsPerNode: 1, Exclusive: true},
 		"--exclusive=user --mincpus=4": {Nodes: 1, CPUs: 4, CPUsPerNode: 4},
 		"--mem=4gb":                    {Nodes: 1, CPUs: 1, CPUsPerNode: 1, MemoryMiB: 4096},
 		"--mem=1500K":                  {Nodes: 1, CPUs: 1, CPUsPerNode: 1, MemoryMiB: 2},
