@@ -55,15 +55,18 @@ const (
 	Postpone ReportKind = "postpone"
 	// Continue: the attempt has saved near its time limit and wants another.
 	Continue ReportKind = "continue"
+	// Progress: the job has Left to run.
+	Progress ReportKind = "progress"
 )
 
 // Report is a job's word about its own attempt. After Postpone or Continue
 // succeeds, the scheduler ends the attempt.
 type Report struct {
-	Kind       ReportKind `json:"kind"`
-	Checkpoint string     `json:"checkpoint,omitempty"`
-	At         time.Time  `json:"at,omitzero"`
-	Message    string     `json:"message,omitempty"`
+	Kind       ReportKind    `json:"kind"`
+	Checkpoint string        `json:"checkpoint,omitempty"`
+	At         time.Time     `json:"at,omitzero"`
+	Message    string        `json:"message,omitempty"`
+	Left       time.Duration `json:"left,omitempty"`
 }
 
 // Attempt is the part of the API that a running job uses.

@@ -46,6 +46,10 @@ func listings() []listing {
 	}
 }
 
+var quotaFamilies = map[string]string{
+	"fsv2": "FSv2", "hbv2": "HBrsv2", "hbv3": "HBv3", "hbv5": "HBv5", "hc": "HCS", "nva": "NVADSA10v5", "nch": "NCadsH100v5", "ndv2": "NDSv2",
+}
+
 // Default returns the built-in site, which the caller may change.
 func Default() *Site {
 	s := &Site{
@@ -57,6 +61,7 @@ func Default() *Site {
 			MaxWait:         Duration(30 * time.Minute),
 			LongAttempt:     Duration(15 * time.Minute),
 			Changeover:      Duration(12 * time.Minute),
+			LostWork:        Duration(15 * time.Minute),
 			NoticeLead:      Duration(2 * time.Minute),
 			StalledAttempts: 3,
 			ConsentPercent:  25,
@@ -67,6 +72,7 @@ func Default() *Site {
 	}
 	for _, l := range listings() {
 		l.Name = fmt.Sprintf("%s-%d", l.Type, l.VCPUs)
+		l.QuotaFamily = "standard" + quotaFamilies[l.Type] + "Family"
 		if l.spot == unquoted {
 			l.spot = l.paygo / 5
 		}
@@ -84,7 +90,7 @@ func (s *Site) addStandardPartitions() {
 		for _, tier := range tiers {
 			p := Partition{Name: string(tier) + "-" + size.Name, Tier: tier, Size: size}
 			taken := slices.ContainsFunc(s.partitions, func(other Partition) bool {
-				return other.Name == p.Name || other.offer() == p.offer()
+				return other.Name == p.Name || other.offer() == p.offer() && other.Region == ""
 			})
 			if !taken && len(s.prices[p.offer()]) > 0 {
 				s.partitions = append(s.partitions, p)

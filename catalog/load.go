@@ -75,7 +75,7 @@ func parse(data []byte, folder string, priceLists []string) (*Site, error) {
 
 func (s *Site) read(root *yaml.Node, folder string, priceLists []string) error {
 	var priceFiles []string
-	var sizes, partitions, prices *yaml.Node
+	var sizes, partitions, prices, limits *yaml.Node
 	var perUSD Money
 	currency, standard := root, true
 	err := section(fields{
@@ -93,6 +93,7 @@ func (s *Site) read(root *yaml.Node, folder string, priceLists []string) error {
 		"sizes":               later(&sizes),
 		"partitions":          later(&partitions),
 		"prices":              later(&prices),
+		"limits":              later(&limits),
 		"policy":              s.Policy.read,
 		"charging":            s.Charging.read,
 		"health":              s.Health.read,
@@ -115,7 +116,7 @@ func (s *Site) read(root *yaml.Node, folder string, priceLists []string) error {
 		key  string
 		node *yaml.Node
 		read reader
-	}{{"sizes", sizes, s.readSizes}, {"prices", prices, s.readPrices}, {"price list", root, loadLists}, {"partitions", partitions, s.readPartitions}} {
+	}{{"sizes", sizes, s.readSizes}, {"prices", prices, s.readPrices}, {"price list", root, loadLists}, {"partitions", partitions, s.readPartitions}, {"limits", limits, s.readLimits}} {
 		if part.node != nil {
 			if err := readValue(part.key, part.node, part.read); err != nil {
 				return err
@@ -152,6 +153,7 @@ func (p *Policy) read(n *yaml.Node) error {
 		"max_wait":         duration(&p.MaxWait, time.Millisecond),
 		"long_attempt":     duration(&p.LongAttempt, 0),
 		"changeover":       duration(&p.Changeover, 0),
+		"lost_work":        duration(&p.LostWork, 0),
 		"notice_lead":      duration(&p.NoticeLead, 0),
 		"stalled_attempts": whole(&p.StalledAttempts, 1),
 		"max_attempts":     whole(&p.MaxAttempts, 0),

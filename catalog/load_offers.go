@@ -93,15 +93,16 @@ func (s *Site) readSize(key, value *yaml.Node) error {
 	size := &s.sizes[i]
 	memoryGiB := int(size.MemoryMiB / gib)
 	err := readValue(key.Value, value, section(fields{
-		"type":       text(&size.Type),
-		"vm":         text(&size.VM),
-		"vcpus":      whole(&size.VCPUs, 1),
-		"memory_gib": whole(&memoryGiB, 1),
-		"gpus":       whole(&size.GPUs, 0),
-		"gpu_model":  text(&size.GPUModel),
-		"rdma":       flag(&size.RDMA),
-		"one_node":   flag(&size.OneNode),
-		"fallback":   list(&size.Fallback),
+		"type":         text(&size.Type),
+		"vm":           text(&size.VM),
+		"quota_family": text(&size.QuotaFamily),
+		"vcpus":        whole(&size.VCPUs, 1),
+		"memory_gib":   whole(&memoryGiB, 1),
+		"gpus":         whole(&size.GPUs, 0),
+		"gpu_model":    text(&size.GPUModel),
+		"rdma":         flag(&size.RDMA),
+		"one_node":     flag(&size.OneNode),
+		"fallback":     list(&size.Fallback),
 	}))
 	size.MemoryMiB = int64(memoryGiB) * gib
 	if err != nil {
@@ -129,10 +130,14 @@ func (s *Site) readPartitions(n *yaml.Node) error {
 		p := Partition{Name: key.Value}
 		p.Tier, p.Size, _ = s.splitName(p.Name)
 		err := readValue(p.Name, value, section(fields{
-			"size":      scalar(&p.Size, s.oneSize),
-			"tier":      tier(&p.Tier),
-			"max_nodes": whole(&p.MaxNodes, 0),
-			"max_time":  duration(&p.MaxTime, 0),
+			"size":           scalar(&p.Size, s.oneSize),
+			"tier":           tier(&p.Tier),
+			"max_nodes":      whole(&p.MaxNodes, 0),
+			"max_time":       duration(&p.MaxTime, 0),
+			"max_count":      optional(&p.MaxCount),
+			"max_core_count": optional(&p.MaxCoreCount),
+			"region":         text(&p.Region),
+			"storage":        flag(&p.Storage),
 		}))
 		switch {
 		case err != nil:

@@ -28,6 +28,8 @@ type Size struct {
 	RDMA      bool     `json:"rdma,omitempty"`
 	OneNode   bool     `json:"one_node,omitempty"` // a job may not span nodes
 	Fallback  []string `json:"fallback,omitempty"` // names of sizes, best first
+	// QuotaFamily is Azure's name for the quota that it draws on.
+	QuotaFamily string `json:"quota_family,omitempty"`
 }
 
 // Partition is a queue of nodes of one size and tier. A zero limit is no limit.
@@ -37,6 +39,12 @@ type Partition struct {
 	Size     Size     `json:"size"`
 	MaxNodes int      `json:"max_nodes,omitempty"` // for one job
 	MaxTime  Duration `json:"max_time,omitempty"`
+	// MaxCount and MaxCoreCount bound the nodes of all its jobs together, unless they are nil.
+	MaxCount     *int `json:"max_count,omitempty"`
+	MaxCoreCount *int `json:"max_core_count,omitempty"`
+	// Region is empty for the site's own. Storage says that the site's files are there too.
+	Region  string `json:"region,omitempty"`
+	Storage bool   `json:"storage,omitempty"`
 }
 
 // offer is what has a price.

@@ -17,6 +17,7 @@ type Site struct {
 	Charging Charging
 	Service  Service
 	Health   Health
+	Quotas   Quotas
 
 	sizes      []Size
 	partitions []Partition
@@ -31,6 +32,7 @@ type Policy struct {
 	MaxWait     Duration // how long a job waits for a node before it may move
 	LongAttempt Duration // an attempt this long is progress for a restartable job
 	Changeover  Duration // the time a restart costs
+	LostWork    Duration // the unsaved work that a deadline must allow for at each loss
 	NoticeLead  Duration // how far ahead of an announced loss to act on it
 
 	StalledAttempts int // attempts in a row without progress before a job may move
@@ -117,10 +119,20 @@ func (s *Site) splitName(name string) (Tier, Size, bool) {
 	return "", Size{}, false
 }
 
-// PartitionOf finds the first partition that offers a size on a tier.
+// PartitionOf finds the first partition in the site's own region that offers a size on a tier.
 func (s *Site) PartitionOf(size Size, tier Tier) (Partition, bool) {
 	for _, p := range s.partitions {
-		if p.offer() == (offer{size.Name, tier}) {
+		if p.offer() == (offer{size.Name, tier}) && p.Region == "" {
+			return p, true
+		}
+	}
+	return Partition{}, false
+}
+
+// Remote finds the partition with this name, if it is in another region.
+func (s *Site) Remote(name string) (Partition, bool) {
+	for _, p := range s.partitions {
+		if p.Region != "" && strings.EqualFold(p.Name, name) {
 			return p, true
 		}
 	}

@@ -139,6 +139,8 @@ func (t *term) seeWaiting(j *tracked, s *requeue.Sighting, before scheduler.Job)
 	wasBlocked := s.Blocker != ""
 	if s.Blocker = ""; job.Held || job.Blocked {
 		s.Blocker = job.Reason
+	} else if job.Attempt == 1 && j.record.Latest().Plan == nil && job.Eligible.After(t.Now().Add(2*time.Second)) {
+		s.Blocker = "BeginTime" // its owner's, which a move would undo
 	} else if wasBlocked {
 		s.Unblocked = t.Now().UTC()
 	}
@@ -195,7 +197,7 @@ func (t *term) identify(ctx context.Context, job scheduler.Job) (*tracked, error
 		t.forget(j)
 	}
 	j := &tracked{told: requeue.Job{Key: requeue.NewKey(job.ID, job.Submitted)}}
-	j.told.Submission.Submitted = job.Submitted.UTC()
+	j.told.Submission.Submitted, j.told.Submission.Unread = job.Submitted.UTC(), true
 	// Any other job that has a record is open, and so is followed already.
 	if job.Attempt > 1 || job.State.Final() {
 		known, err := t.recall(ctx, job.ID, job.Submitted)

@@ -47,14 +47,14 @@ func (t *term) steerJobs(ctx context.Context) error {
 		wanted := j.record.Latest()
 		noting := t.note(ctx, j)
 		switch {
-		case j.live.State == scheduler.Running && j.work().Yield != "",
+		case j.live.State == scheduler.Running && (j.work().Yield != "" || t.recalled(j)),
 			j.live.State.Final() && wanted.Plan != nil && wanted.Number == j.live.Attempt+1:
 			again = append(again, j)
 		case j.live.State == scheduler.Pending && wanted.Plan != nil && wanted.Number == j.live.Attempt:
 			if to, due := t.placement(j, *wanted.Plan, now); due {
 				placements[to] = append(placements[to], j)
 			}
-		case !noting:
+		case !noting && t.standingRecall(j) == nil:
 			delete(t.attention, j)
 		}
 	}
@@ -97,12 +97,12 @@ func (t *term) placement(j *tracked, plan requeue.Plan, now time.Time) (to sched
 			return to, false
 		}
 	}
-	if !plan.Stopped && !plan.NotBefore.After(now) {
+	if !plan.Stopped && !plan.Held && !plan.NotBefore.After(now) {
 		return to, !asked || !j.asked.notBefore.IsZero()
 	}
 	// The scheduler's own timer is slow, so the step outlasts the wait and the job is released when due.
 	to.NotBefore = now.Add(delayStep).Truncate(time.Second)
-	if !plan.Stopped {
+	if !plan.Stopped && !plan.Held {
 		t.wakeAt(plan.NotBefore)
 	}
 	return to, !asked || j.asked.notBefore.Sub(now) < delayStep/2

@@ -80,7 +80,7 @@ func (t *term) readScripts(ctx context.Context, jobs []scheduler.Job, whole bool
 		t.keepScript(ctx, r.tasks[0], r.text)
 		for _, j := range r.tasks {
 			j.scriptRead = r.err == nil
-			t.resubmit(j, j.latest().Number, func(s *requeue.Submission) { s.Options = options })
+			t.resubmit(j, j.latest().Number, func(s *requeue.Submission) { s.Options, s.Unread = options, false })
 		}
 	}
 }

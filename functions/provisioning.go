@@ -5,6 +5,7 @@ import (
 
 	"github.com/reprise/reprise/catalog"
 	"github.com/reprise/reprise/events"
+	"github.com/reprise/reprise/limits"
 	"github.com/reprise/reprise/requeue"
 )
 
@@ -24,16 +25,11 @@ func provisioning(ctx context.Context, env Env, e events.Event) error {
 		return err
 	}
 	if data.Partition != "" {
-		if err := env.teachPool(ctx, data.Partition, func(pool *requeue.Pool) { pool.FailBoot(e.Time()) }); err != nil {
+		if err := env.teachPool(ctx, data.Partition, func(pool *requeue.Pool) { pool.FailBoot(e.Time(), limits.Classify(data.Reason)) }); err != nil {
 			return err
 		}
 	}
 	return env.lose(ctx, lossOf(e, data, requeue.NoBoot))
-}
-
-func (env Env) teachPool(ctx context.Context, partition string, lesson func(*requeue.Pool)) error {
-	_, err := env.Records.Pools.Update(ctx, func(pools *requeue.Pools) { pools.Learn(partition, lesson) })
-	return err
 }
 
 func (env Env) updateNode(ctx context.Context, name string, change func(*requeue.Node)) (requeue.Node, error) {

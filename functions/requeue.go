@@ -47,7 +47,7 @@ func (env Env) observe(ctx context.Context, e events.Event) error {
 		}
 		// The pool learns first, since the decision depends on it.
 		if s.BootFailed() {
-			if err := env.teachPool(ctx, s.Partition, func(pool *requeue.Pool) { pool.FailBoot(s.Ended) }); err != nil {
+			if err := env.teachPool(ctx, s.Partition, func(pool *requeue.Pool) { pool.FailBoot(s.Ended, requeue.Unexplained) }); err != nil {
 				return err
 			}
 		}
@@ -62,9 +62,11 @@ func (env Env) observe(ctx context.Context, e events.Event) error {
 		return err
 	}
 	for number := range evidence {
-		if a := job.Attempt(number); a.Outcome() == charging.Evicted {
+		if a := job.Attempt(number); !a.Started.IsZero() {
 			err = errors.Join(err, env.teachPool(ctx, a.Partition, func(pool *requeue.Pool) {
-				pool.Evict(requeue.Eviction{At: a.Stopped(), Ran: a.Ran()})
+				if pool.Supply(a.Started, a.Waited()); a.Outcome() == charging.Evicted {
+					pool.Evict(requeue.Eviction{At: a.Stopped(), Ran: a.Ran()})
+				}
 			}))
 		}
 	}

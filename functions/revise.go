@@ -37,7 +37,9 @@ func (env Env) revise(ctx context.Context, key requeue.Key, change func(*requeue
 			}
 		}
 		job.FixTerms(world, nodes)
-		*job = requeue.Decide(*job, world)
+		if *job, err = env.decide(ctx, *job, world); err != nil {
+			return err
+		}
 		job.WantHold(world, dues)
 		return nil
 	})

@@ -72,6 +72,7 @@ var Table = []Function{
 	{Name: "health", Handle: checking, On: []events.Type{
 		events.HealthReported, events.AttemptEnded, events.JobEnded}},
 	{Name: "survey", Handle: surveying, Every: 2 * time.Second},
+	{Name: "limits", Handle: readLimits, Every: time.Minute},
 	{Name: "sweep", Handle: sweep, Every: 30 * time.Second},
 }
 

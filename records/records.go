@@ -24,6 +24,8 @@ type Store struct {
 	Scripts Scripts
 
 	Health Health
+	// Shortages holds the history of each pool, apart from the record that every decision reads.
+	Shortages Bucket[requeue.History]
 }
 
 // Single is a record of which a site has one.
@@ -57,8 +59,8 @@ type Lease struct {
 
 // Open makes the buckets that do not exist yet.
 func Open(ctx context.Context, js jetstream.JetStream, site *catalog.Site) (*Store, error) {
-	var jobs, open, nodes, singles bucket
-	for name, b := range map[string]*bucket{"jobs": &jobs, "open": &open, "nodes": &nodes, "site": &singles} {
+	var jobs, open, nodes, singles, shortages bucket
+	for name, b := range map[string]*bucket{"jobs": &jobs, "open": &open, "nodes": &nodes, "site": &singles, "shortages": &shortages} {
 		if err := b.open(ctx, js, "reprise_"+name); err != nil {
 			return nil, err
 		}
@@ -85,6 +87,7 @@ func Open(ctx context.Context, js jetstream.JetStream, site *catalog.Site) (*Sto
 		Pause: single[Pause](&singles, "pause"),
 		Lease: single[Lease](&singles, "lease"),
 
-		Health: checks,
+		Health:    checks,
+		Shortages: Bucket[requeue.History]{&shortages},
 	}, nil
 }

@@ -15,9 +15,10 @@ type Attempt struct {
 	Terms *charging.Terms `json:"terms,omitempty"`
 	Rates []charging.Rate `json:"rates,omitempty"`
 	// Losses is the evidence that its nodes went away.
-	Losses []Loss `json:"losses,omitempty"`
-	Work   Work   `json:"work,omitzero"`
-	Plan   *Plan  `json:"plan,omitempty"`
+	Losses []Loss  `json:"losses,omitempty"`
+	Work   Work    `json:"work,omitzero"`
+	Plan   *Plan   `json:"plan,omitempty"`
+	Recall *Recall `json:"recall,omitempty"`
 	// Posted is the charge that the ledger holds.
 	Posted *charging.Charge `json:"posted,omitempty"`
 }
@@ -45,6 +46,9 @@ func (a Attempt) Outcome() charging.Outcome {
 	case Unseen:
 		return charging.NodeFail
 	case Requeued:
+		if a.moved() {
+			return charging.Moved
+		}
 		return yieldOutcomes[a.Work.Yield]
 	}
 	return charging.Failed
@@ -201,8 +205,10 @@ func (a *Attempt) Witness(losses ...Loss) {
 	}
 }
 
+func (a Attempt) running() bool { return a.Exit == "" && !a.Started.IsZero() }
+
 // expected reports whether nothing has been heard of the attempt from anyone.
-func (a Attempt) expected() bool { return a.Seen.IsZero() && !a.Work.Protected() && len(a.Losses) == 0 }
+func (a Attempt) expected() bool { return a.Seen.IsZero() && a.Work == (Work{}) && len(a.Losses) == 0 }
 
 // price fixes the attempt's rate the first time that it can be known.
 func (a *Attempt) price(site *catalog.Site) {

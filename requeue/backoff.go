@@ -30,7 +30,7 @@ func (d decision) backoff() (time.Time, string) {
 	if !previous.BootFailed() && previous.Work.Yield != Postponed {
 		setbacks--
 	}
-	if setbacks <= 0 || previous.Work.Yield == Continued {
+	if setbacks <= 0 || previous.moved() || previous.Work.Yield == Continued {
 		return time.Time{}, fmt.Sprintf("goes back to %s at once", here)
 	}
 	delay := d.delay(setbacks)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/reprise/reprise/catalog"
@@ -26,7 +27,9 @@ type Plan struct {
 	Moved     bool      `json:"moved,omitempty"`
 	NotBefore time.Time `json:"not_before,omitzero"`
 	// Stopped means that the job waits for its owner.
-	Stopped bool      `json:"stopped,omitempty"`
+	Stopped bool `json:"stopped,omitempty"`
+	// Held means that it waits for its pool to recover, or for its turn to probe it.
+	Held    bool      `json:"held,omitempty"`
 	Decided time.Time `json:"decided"`
 	Reason  string    `json:"reason"`
 	// Rejected lists the moves that were considered first.
@@ -41,19 +44,53 @@ func Decide(job Job, world World) Job {
 		job.Attempts[i].price(world.Site)
 	}
 	job.expectNext()
-	if latest := job.Latest(); latest.Number > 0 && latest.Waiting() {
-		job.Attempt(latest.Number).Plan = newDecision(job, world).plan()
+	if len(job.Attempts) == 0 {
+		return job
 	}
+	d, latest := newDecision(job, world), &job.Attempts[len(job.Attempts)-1]
+	if latest.Waiting() {
+		latest.Plan = d.plan()
+	} else if latest.running() {
+		latest.Recall = d.recall()
+	}
+	job.Overdue = d.overdue()
 	return job
 }
 
-// MayNeedPlan is false of the many jobs for which there is plainly nothing to decide.
+// Outlook gives the plan that a waiting job would get, even one that is left to the scheduler.
+func Outlook(job Job, world World) (Plan, bool) {
+	if len(job.Attempts) == 0 {
+		return Plan{}, false
+	}
+	if d := newDecision(job, world); d.waiting.Waiting() && !d.waiting.Manual && d.ours() {
+		return d.choose(), true
+	}
+	return Plan{}, false
+}
+
+// MayNeedPlan is false of the many jobs for which, by their own record, there is plainly nothing to decide.
 func (j Job) MayNeedPlan() bool {
 	latest := j.Latest()
-	if !latest.Waiting() {
+	if latest.Exit != "" {
 		return latest.Outcome().Lost()
 	}
-	return latest.Number > 1 || latest.Plan != nil || !j.Options().FinishBy.IsZero()
+	return !j.Options().FinishBy.IsZero() || latest.Waiting() && (latest.Number > 1 || latest.Plan != nil)
+}
+
+// Concerns reports whether deciding might change the job. It needs no funds.
+func (w World) Concerns(job Job) bool {
+	if len(job.Attempts) == 0 || job.MayNeedPlan() {
+		return len(job.Attempts) > 0
+	}
+	d := newDecision(job, w)
+	here, err := w.Site.Partition(d.waiting.Partitions()[0])
+	switch {
+	case err != nil:
+		return false
+	case d.waiting.Waiting():
+		return d.trouble(Plan{Partition: here.Name}, later(d.waiting.Queued, d.waiting.Unblocked)) != ""
+	}
+	return d.waiting.running() && here.Tier == catalog.Paygo && len(d.worthReturning(here)) > 0
 }
 
 // expectNext keeps an attempt waiting exactly when the last one seen is to have a successor.
@@ -76,7 +113,7 @@ func (j *Job) expectNext() {
 	}
 }
 
-// decision holds what planning one waiting attempt needs.
+// decision holds what deciding about the latest attempt needs.
 type decision struct {
 	World
 	job     Job
@@ -84,11 +121,14 @@ type decision struct {
 	policy  catalog.Policy
 	waiting Attempt
 	// past holds the earlier attempts.
-	past []Attempt
+	past  []Attempt
+	rungs ladder
 }
 
 func newDecision(job Job, world World) decision {
-	return decision{world, job, job.Options(), world.Site.Policy, job.Latest(), job.Attempts[:len(job.Attempts)-1]}
+	d := decision{World: world, job: job, options: job.Options(), policy: world.Site.Policy, waiting: job.Latest(), past: job.Attempts[:len(job.Attempts)-1]}
+	d.rungs = d.climb()
+	return d
 }
 
 func (d decision) plan() *Plan {
@@ -100,7 +140,7 @@ func (d decision) plan() *Plan {
 	if len(d.past) == 0 && old == nil && !plan.Moved && !plan.Stopped {
 		return nil // a first attempt is left to the scheduler
 	}
-	if plan.Decided = d.Now; old != nil && old.Partition == plan.Partition && old.Stopped == plan.Stopped {
+	if plan.Decided = d.Now; old != nil && old.Partition == plan.Partition && old.Stopped == plan.Stopped && (!old.Held || plan.Held) {
 		plan.Decided = old.Decided
 	}
 	return &plan
@@ -112,7 +152,7 @@ func (d decision) ours() bool {
 		return d.waiting.Number == 1 && !d.waiting.Seen.IsZero()
 	}
 	previous := d.past[len(d.past)-1]
-	return previous.Number == d.waiting.Number-1 && (previous.Outcome().Lost() || previous.Work.Yield != "")
+	return previous.Number == d.waiting.Number-1 && (previous.Outcome().Lost() || previous.Work.Yield != "" || previous.moved())
 }
 
 func (d decision) choose() Plan {
@@ -126,29 +166,64 @@ func (d decision) choose() Plan {
 
 	// A move stands for as long as it is allowed, and is where the next is judged from.
 	since := later(later(d.waiting.Queued, d.waiting.Unblocked), stay.NotBefore)
-	if old := d.waiting.Plan; old != nil && old.Moved && d.forbids(old.Partition) == "" {
-		stay, since = *old, later(old.Decided, d.waiting.Unblocked)
+	if move := d.moveMade(from); move != nil && d.forbids(move.Partition) == "" {
+		stay, since = *move, later(move.Decided, d.waiting.Unblocked)
+		stay.Held, stay.NotBefore = false, time.Time{}
+		stay.Reason, _, _ = strings.Cut(stay.Reason, holding)
 	}
 	trigger, candidates := d.reasonToMove(stay, since)
 	if trigger == "" {
 		return stay
 	}
-	var rejected []Refusal
-	for _, name := range candidates {
-		obstacle := d.forbids(name)
-		if obstacle == "" && d.Pools[name].Cooling(d.policy, d.Now) {
-			obstacle = "its nodes are failing to boot too"
-		}
-		if obstacle == "" {
-			return Plan{From: from, Partition: name, Moved: true, Reason: fmt.Sprintf("goes to %s because %s", name, trigger), Rejected: rejected}
-		}
-		rejected = append(rejected, Refusal{name, obstacle})
+	queue := 0
+	if len(d.past) == 0 && !d.hasDeadline() {
+		queue = longQueue
+	}
+	to, rejected := d.firstUsable(candidates, queue)
+	if to != "" {
+		return Plan{From: from, Partition: to, Moved: true, Reason: "goes to " + to + " because " + trigger, Rejected: rejected}
 	}
 	if !stay.Moved {
-		stay.Reason += fmt.Sprintf("; %s, but it has nowhere else to go", trigger)
+		stay.Reason += "; " + trigger + ", but it has nowhere else to go"
 		stay.Rejected = rejected
 	}
+	// A first attempt keeps its place in the scheduler's queue: it may get a node that is already up.
+	if len(d.past) > 0 && d.closed(stay.Partition) != "" {
+		stay.Held, stay.NotBefore = true, later(stay.NotBefore, d.Pools[stay.Partition].NextProbe(d.policy))
+		if stay.Reason += holding; stay.Moved {
+			stay.Rejected = rejected
+		}
+	}
 	return stay
+}
+
+const holding = "; it waits while one job at a time tries that pool"
+
+// moveMade is the move that has been decided for the waiting attempt, if any has.
+func (d decision) moveMade(from string) *Plan {
+	if old := d.waiting.Plan; old != nil || len(d.past) == 0 {
+		if old != nil && old.Moved {
+			return old
+		}
+		return nil
+	}
+	if previous := d.past[len(d.past)-1]; previous.moved() {
+		r := previous.Recall
+		return &Plan{From: from, Partition: r.Partition, Moved: true, Decided: d.Now, Reason: "goes to " + r.Partition + " because " + r.Reason, Rejected: r.Rejected}
+	}
+	return nil
+}
+
+// firstUsable picks among the candidates, and says why it passed over those before.
+func (d decision) firstUsable(candidates ladder, queue int) (partition string, rejected []Refusal) {
+	for _, p := range candidates {
+		obstacle := d.unusable(p, queue)
+		if obstacle == "" {
+			return p.Name, rejected
+		}
+		rejected = append(rejected, Refusal{p.Name, obstacle})
+	}
+	return "", rejected
 }
 
 // origin is the partition that the job was in before Reprise decided anything for this attempt.
@@ -178,65 +253,71 @@ func (d decision) limitReached() string {
 }
 
 // reasonToMove applies the site's rules in order, and lists where the job could go, best first.
-func (d decision) reasonToMove(plan Plan, since time.Time) (string, []string) {
-	current := plan.Partition
-	here, err := d.Site.Partition(current)
+func (d decision) reasonToMove(plan Plan, since time.Time) (string, ladder) {
+	here, err := d.Site.Partition(plan.Partition)
 	if err != nil || d.waiting.Blocker != "" {
 		return "", nil
 	}
-	deadline := !d.options.FinishBy.IsZero()
-	if deadline && here.Tier == catalog.Spot && d.slack() < d.reserve() {
-		return "its deadline leaves no time to wait for spot", d.ladder().only(catalog.Paygo)
+	trouble, others := d.trouble(plan, since), d.ladder().after(plan.Partition)
+	if !d.hasDeadline() {
+		return trouble, others
 	}
-	if len(d.past) == 0 {
-		return "", nil
+	// A job with a deadline goes to paygo by the first rule only, and does not leave it by the second.
+	others = others.only(here.Tier)
+	if here.Tier == catalog.Paygo {
+		return trouble, others
 	}
-	var trigger string
-	wait := time.Duration(d.policy.MaxWait)
-	switch stalled := d.stalledIn(current); {
-	case d.Pools[current].Cooling(d.policy, d.Now):
-		trigger = "nodes fail to boot in " + current
-	case stalled >= d.patience() && !plan.Moved:
-		trigger = fmt.Sprintf("%d attempts in a row in %s were lost with no progress known", stalled, current)
-	case !since.IsZero() && d.Now.Sub(since) >= wait:
-		trigger = fmt.Sprintf("it waited %s for a node in %s", Span(wait), current)
-	default:
-		return "", nil
-	}
-	candidates := d.ladder().after(current)
-	if deadline {
-		// Such a job goes to paygo by the first rule only, and does not leave it by this one.
-		return trigger, candidates.only(here.Tier)
-	}
-	return trigger, candidates.only(catalog.Spot, catalog.Paygo)
-}
-
-// workLeft is the time limit less the work that checkpoints have kept.
-func (d decision) workLeft() time.Duration {
-	left := cmp.Or(d.job.Submission.Needs.TimeLimit, time.Duration(d.Site.Charging.DefaultTimeLimit))
-	for _, a := range d.past {
-		if !a.Started.IsZero() && a.Work.Saved.At.After(a.Started) {
-			left -= a.Work.Saved.At.Sub(a.Started)
+	const pressed = "its deadline leaves no time to wait for spot"
+	paygo := d.ladder().only(catalog.Paygo)
+	switch spare := d.slack() - d.reserve(); {
+	case spare < 0:
+		return pressed, slices.Concat(paygo, others.when(trouble != ""))
+	case spare >= d.thrift():
+		return trouble, others
+	case trouble != "":
+		if to, _ := d.firstUsable(others, 0); to != "" {
+			return trouble, others
 		}
+		return pressed, slices.Concat(others, paygo)
+	case !since.IsZero() && d.Now.Sub(since) >= d.changeover():
+		return pressed, paygo
 	}
-	return max(0, left)
+	return "", nil
 }
 
-func (d decision) slack() time.Duration { return d.options.FinishBy.Sub(d.Now) - d.workLeft() }
-
-// reserve is the slack kept for two restarts and for work that is lost or misjudged.
-func (d decision) reserve() time.Duration {
-	return 2*time.Duration(d.policy.Changeover) + d.workLeft()*15/100
+// trouble applies the second rule: it says what is wrong with the pool that the job waits for.
+func (d decision) trouble(plan Plan, since time.Time) string {
+	current, wait := plan.Partition, time.Duration(d.policy.MaxWait)
+	fresh := len(d.past) == 0 && !plan.Moved
+	if fresh && (d.job.Submission.Unread || d.waiting.Blocker != "" || d.waiting.Partition != current && d.waiting.Plan == nil) {
+		return ""
+	}
+	if why := cmp.Or(d.closed(current), d.churning(current)); why != "" {
+		return why
+	}
+	if stalled := d.stalledIn(current); stalled >= d.patience() && !plan.Moved {
+		return fmt.Sprintf("%d attempts in a row in %s were lost with no progress known", stalled, current)
+	}
+	// A queue behind running jobs is the scheduler's business, however long it is.
+	pool := d.Pools[current]
+	busy := len(d.past) == 0 && (pool.Load.Running > 0 || d.Now.Sub(pool.Supplied) < wait)
+	if !busy && !since.IsZero() && d.Now.Sub(since) >= wait && pool.State(d.policy, d.Now) != PoolDue {
+		return "it waited " + Span(wait) + " for a node in " + current
+	}
+	return ""
 }
 
 // patience is how many attempts may stall in a pool. Each loss costs more
 // to a job that keeps no checkpoints or spans nodes, so it leaves sooner.
 func (d decision) patience() int {
-	protected := d.options.Restartable || slices.ContainsFunc(d.past, func(a Attempt) bool { return a.Work.Protected() })
-	if protected && d.job.Submission.Needs.Nodes <= 1 {
+	if d.protected() && d.job.Submission.Needs.Nodes <= 1 {
 		return d.policy.StalledAttempts
 	}
 	return max(1, d.policy.StalledAttempts-1)
+}
+
+func (d decision) protected() bool {
+	return d.options.Restartable || slices.ContainsFunc(d.past, func(a Attempt) bool { return a.Work.Protected() })
 }
 
 // stalledIn counts the latest attempts that ran in the partition and were lost with nothing to show.

@@ -46,9 +46,9 @@ func TestWhereAJobGoes(t *testing.T) {
 		"within max-cost on paygo":      {job("paygo", "auto", "fallback", "none", "max-cost", "36").failBoot(), paygo, ""},
 		"paygo never goes to spot":      {submit(paygo, oneNode).failBoot(), paygoHBv2, ""},
 		"a distant deadline":            {job("finish-by", "+100h").failBoot().failBoot(), hbv2, "nowhere else"},
-		"a deadline draws near":         {job("finish-by", "+14h").stall().wait(3 * time.Hour), paygo, "deadline"},
+		"a deadline draws near":         {job("finish-by", "+14h").stall().wait(3 * time.Hour).wait(12 * time.Minute), paygo, "deadline"},
 		"saved work counts":             {job("finish-by", "+14h").progress(3 * time.Hour), hbv3, "at once"},
-		"a deadline with no loss":       {job("finish-by", "+11h"), paygo, "deadline"},
+		"a deadline with no loss":       {job("finish-by", "+11h").wait(12 * time.Minute), paygo, "deadline"},
 	} {
 		plan := c.plan()
 		if said := fmt.Sprint(plan.Reason, plan.Rejected); plan.Partition != c.to || plan.Stopped || !strings.Contains(said, c.because) {

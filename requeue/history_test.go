@@ -68,7 +68,7 @@ func (h *history) lose(s requeue.Sighting) *history {
 
 func (h *history) failBoot() *history {
 	s := h.allocated()
-	h.world.Pools.Learn(s.Partition, func(p *requeue.Pool) { p.FailBoot(h.world.Now) })
+	h.world.Pools.Learn(s.Partition, func(p *requeue.Pool) { p.FailBoot(h.world.Now, requeue.Unexplained) })
 	return h.lose(s)
 }
 
@@ -76,6 +76,7 @@ func (h *history) failBoot() *history {
 func (h *history) evict(after time.Duration, work requeue.Work) *history {
 	s := h.allocated()
 	s.Started = h.world.Now
+	h.world.Pools.Learn(s.Partition, func(p *requeue.Pool) { p.Supply(s.Started, 0) })
 	h.see(s).wait(after).job.Hear(requeue.Report{Attempt: s.Number, Work: work})
 	return h.lose(s)
 }

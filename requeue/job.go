@@ -39,6 +39,8 @@ type Submission struct {
 	Options   Options       `json:"options,omitzero"`
 	// Width is how many tasks of its array the partition can run at once, or zero.
 	Width int `json:"width,omitempty"`
+	// Unread means that its script, which may forbid a move, has not been read.
+	Unread bool `json:"unread,omitempty"`
 }
 
 // Observation is the scheduler's word on a job: the data of its events.
@@ -55,6 +57,8 @@ type Job struct {
 	Amended  *Options  `json:"amended,omitempty"`
 	Attempts []Attempt `json:"attempts"` // by number
 	Funding  Funding   `json:"funding,omitzero"`
+	// Overdue says why the deadline cannot be met, if it cannot.
+	Overdue string `json:"overdue,omitempty"`
 }
 
 // Observe merges the scheduler's word into the record.

@@ -25,7 +25,10 @@ func (d decision) home() (catalog.Partition, error) {
 	return d.Site.Partition(chosen.Partitions()[0])
 }
 
-func (d decision) ladder() ladder {
+func (d decision) ladder() ladder { return d.rungs }
+
+// climb builds the ladder.
+func (d decision) climb() ladder {
 	home, err := d.home()
 	if err != nil {
 		return nil
@@ -38,6 +41,11 @@ func (d decision) ladder() ladder {
 		}
 		for _, size := range sizes {
 			if p, ok := d.Site.PartitionOf(size, tier); ok && rungs.index(p.Name) < 0 {
+				rungs = append(rungs, p)
+			}
+		}
+		for _, name := range d.options.Fallback {
+			if p, ok := d.Site.Remote(name); ok && p.Tier == tier && rungs.index(p.Name) < 0 {
 				rungs = append(rungs, p)
 			}
 		}
@@ -75,13 +83,20 @@ func (l ladder) after(name string) ladder {
 	return slices.Concat(l[i+1:], l[:max(0, i)])
 }
 
-func (l ladder) only(tiers ...catalog.Tier) (names []string) {
+func (l ladder) only(tier catalog.Tier) (rungs ladder) {
 	for _, p := range l {
-		if slices.Contains(tiers, p.Tier) {
-			names = append(names, p.Name)
+		if p.Tier == tier {
+			rungs = append(rungs, p)
 		}
 	}
-	return names
+	return rungs
+}
+
+func (l ladder) when(wanted bool) ladder {
+	if wanted {
+		return l
+	}
+	return nil
 }
 
 // forbids says why the job may not go to a partition and what would allow it, or nothing if it may.
@@ -106,6 +121,8 @@ func (d decision) forbids(name string) string {
 		return "the job spans nodes, and that size has no RDMA"
 	}
 	switch {
+	case to.Region != "" && !to.Storage:
+		return "it is in " + to.Region + ", and the site file does not say that the job's storage is there"
 	case d.options.Fault != "":
 		return fmt.Sprintf("its #REPRISE options cannot be read (%s); to give them anew: reprise set %s", d.options.Fault, d.job.Key.ID())
 	case to.Tier != home.Tier && d.options.Paygo == PaygoNever:

@@ -51,6 +51,8 @@ func (a Attempt) Ending() string {
 		text = fmt.Sprintf(causes[loss.Cause], "node "+loss.Node)
 	case a.Exit == Requeued && a.Work.Yield == Postponed:
 		return "was given back: " + a.Work.YieldReason
+	case a.moved():
+		text = "was stopped to move to " + a.Recall.Partition
 	case a.Exit == Requeued && a.Work.Yield == Continued:
 		text = "saved near its time limit and asked to go on"
 	}
@@ -90,13 +92,16 @@ func (j Job) Forgone(a Attempt) (sooner time.Duration) {
 	return sooner
 }
 
-// Messages tells the owner, for each lost attempt from the given number on,
+// Messages tells the owner, for each lost or moved attempt from the given number on,
 // what happened, what is kept and who pays.
 func (j Job) Messages(site *catalog.Site, from int) (lines []string) {
 	for _, a := range j.Attempts {
-		if _, lost := a.Loss(); lost && a.Number >= from {
+		if _, lost := a.Loss(); (lost || a.moved()) && a.Number >= from {
 			lines = append(lines, j.message(a, site))
 		}
+	}
+	if j.Overdue != "" {
+		lines = append(lines, j.Overdue)
 	}
 	return lines
 }
@@ -167,6 +172,9 @@ func (j Job) Reason() string {
 		text = "waits for a node in " + a.Partition
 	default:
 		text = j.Placement(a)
+	}
+	if j.Overdue != "" {
+		text += "; " + j.Overdue
 	}
 	if warning := a.Work.Unprotected(); warning != "" {
 		text += "; its work is not being saved: " + warning

@@ -29,6 +29,14 @@ type Work struct {
 	Ready       time.Time `json:"ready,omitzero"`
 	Yield       Yield     `json:"yield,omitempty"`
 	YieldReason string    `json:"yield_reason,omitempty"`
+	// Estimate may come from any job, with or without `reprise run`.
+	Estimate Estimate `json:"estimate,omitzero"`
+}
+
+// Estimate is a job's own word on how much work it had left at a moment.
+type Estimate struct {
+	Left time.Duration `json:"left"`
+	At   time.Time     `json:"at"`
 }
 
 // Report is a job's word on one of its attempts.
@@ -45,13 +53,16 @@ func (j *Job) Hear(report Report) {
 	known.Restored = known.Restored.or(told.Restored)
 	known.Saved = known.Saved.or(told.Saved)
 	known.Warning = known.Warning.or(told.Warning)
+	if told.Estimate.At.After(known.Estimate.At) {
+		known.Estimate = told.Estimate
+	}
 	if told.Yield > known.Yield {
 		known.Yield, known.YieldReason = told.Yield, told.YieldReason
 	}
 }
 
 // Protected reports whether the attempt runs under `reprise run`.
-func (w Work) Protected() bool { return w != Work{} }
+func (w Work) Protected() bool { return w != Work{Estimate: w.Estimate} }
 
 // Unprotected is the reason why saves are not happening, if there is one.
 func (w Work) Unprotected() string {

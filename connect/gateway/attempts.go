@@ -22,6 +22,8 @@ const (
 	longestGrant = 6 * 24 * time.Hour
 )
 
+const longestEstimate = 366 * 24 * time.Hour
+
 // onAttempt calls the connector about the caller's own attempt that the path names.
 func onAttempt[T any](ctx context.Context, g *Gateway, c call, ask func(*connect.Connector, context.Context, string, int, int) (T, error)) (T, error) {
 	var none T
@@ -111,6 +113,8 @@ func (g *Gateway) hear(ctx context.Context, c call) (any, error) {
 		work.Ready = now
 	case api.Postpone:
 		work.Yield, work.YieldReason = requeue.Postponed, message
+	case api.Progress:
+		work.Estimate = requeue.Estimate{Left: min(max(0, report.Left), longestEstimate), At: now}
 	case api.Continue:
 		work.Yield = requeue.Continued
 	default:

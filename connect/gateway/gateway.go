@@ -53,6 +53,7 @@ func (g *Gateway) Server(ctx context.Context) *http.Server {
 		"GET /v1/events":                                adminOnly(g.tail),
 		"GET /v1/dead-letters":                          adminOnly(g.deadLetters),
 		"POST /v1/dead-letters/{id}/replay":             adminOnly(g.replay),
+		"GET /v1/pools":                                 g.listPools,
 		"PUT /v1/pause":                                 adminOnly(g.pause),
 		"POST /v1/checks":                               adminOnly(g.startChecks),
 		"GET /v1/checks/{run}":                          adminOnly(g.checkRun),

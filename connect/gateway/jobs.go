@@ -75,7 +75,7 @@ func (g *Gateway) explainJob(ctx context.Context, c call) (any, error) {
 	if id := c.PathValue("id"); jobs[0].Key.ID() != id {
 		return nil, refuse(http.StatusBadRequest, "%s is an array: name one of its tasks, such as %s", id, jobs[0].Key.ID())
 	}
-	return api.Explain(jobs[0], g.Site), nil
+	return g.explain(ctx, jobs[0]), nil
 }
 
 func (g *Gateway) setJob(ctx context.Context, c call) (any, error) {

@@ -40,6 +40,7 @@ const (
 	backoffBase = 250 * time.Millisecond
 	backoffCap  = 2 * time.Second
 	maxWait     = 2 * time.Second
+	cooldown    = 2 * time.Second
 	// stuckAfter is how long a job may wait, with nothing decided, before the drill gives up.
 	stuckAfter = 4 * maxWait
 )
@@ -48,8 +49,9 @@ const (
 func (d Drill) Run(ctx context.Context) (account api.Job, err error) {
 	site := *d.Site
 	site.Policy.BackoffBase, site.Policy.BackoffCap = catalog.Duration(backoffBase), catalog.Duration(backoffCap)
-	site.Policy.MaxWait = catalog.Duration(maxWait)
+	site.Policy.MaxWait, site.Policy.Cooldown = catalog.Duration(maxWait), catalog.Duration(cooldown)
 	site.Policy.NoticeLead = max(site.Policy.NoticeLead, catalog.Duration(d.Faults.Notice))
+	site.Quotas.CycleCloud, site.Quotas.Azure = catalog.CycleCloud{}, catalog.Azure{} // its cloud is this machine
 	d.Site = &site
 
 	scratch, err := os.MkdirTemp("", "reprise-drill-")

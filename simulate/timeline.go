@@ -1,0 +1,63 @@
+package simulate
+
+import (
+	"fmt"
+	"html"
+	"strings"
+	"time"
+)
+
+// Timeline draws the first run as SVG: a lane for each pool, with its capacity and the job's stays in it.
+func (s Setup) Timeline() (string, error) {
+	m, err := s.model()
+	if err != nil {
+		return "", err
+	}
+	const left, width, top, lane = 150, 800, 40, 32
+	played, span := m.play(0, true), m.FinishBy
+	for _, stay := range played.stays {
+		span = max(span, stay.until)
+	}
+	x := func(at time.Duration) float64 { return left + width*at.Hours()/span.Hours() }
+	bottom := top + lane*len(m.pools)
+
+	var svg strings.Builder
+	text := func(x float64, y int, anchor, words string) {
+		fmt.Fprintf(&svg, `<text x="%.1f" y="%d" text-anchor="%s">%s</text>`+"\n", x, y, anchor, html.EscapeString(words))
+	}
+	bar := func(s stay, inset int, colour string) {
+		fmt.Fprintf(&svg, `<rect x="%.2f" y="%d" width="%.2f" height="%d" fill="%s"/>`+"\n", x(s.from), top+lane*s.pool+inset, x(s.until)-x(s.from), lane-2*inset, colour)
+	}
+	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" font-family="sans-serif" font-size="13" fill="#222">`+"\n", left+width+40, bottom+50)
+	svg.WriteString(`<rect width="100%" height="100%" fill="#fff"/>` + "\n")
+	verdict := "late"
+	if played.onTime {
+		verdict = "on time"
+	}
+	text(left, 22, "start", fmt.Sprintf("%s: %s, for %.0f%% of the cost of paygo", m.Policy, verdict, 100*played.cost/max(1, m.price(m.paygo, m.Work+m.Changeover))))
+	for pool, p := range m.pools {
+		text(left-8, top+lane*pool+20, "end", p.Partition.Name)
+		for from, until := time.Duration(0), m.tick; from < span; until += m.tick {
+			if until >= span || m.up(pool, until) != m.up(pool, from) {
+				if m.up(pool, from) {
+					bar(stay{pool, from, min(until, span)}, 3, "#dde3ea")
+				}
+				from = until
+			}
+		}
+	}
+	for _, stay := range played.stays {
+		if stay.pool == m.paygo {
+			bar(stay, 9, "#c2570c")
+		} else {
+			bar(stay, 9, "#1d6fb8")
+		}
+	}
+	fmt.Fprintf(&svg, `<path d="M%.1f %dV%d" stroke="#222" stroke-dasharray="4 3"/>`+"\n", x(m.FinishBy), top-6, bottom)
+	text(x(m.FinishBy), top-10, "middle", "deadline")
+	for mark := range time.Duration(7) {
+		text(x(span/6*mark), bottom+16, "middle", fmt.Sprintf("%.4g h", (span/6*mark).Hours()))
+	}
+	text(left, bottom+40, "start", "Grey: the pool had capacity. Blue: the job ran on spot. Orange: it ran on paygo.")
+	return svg.String() + "</svg>\n", nil
+}
