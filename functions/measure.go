@@ -141,7 +141,7 @@ func (env Env) Gauge() (stop func(), err error) {
 		o.ObserveInt64(dead, int64(len(letters)))
 		for name, pool := range pools {
 			where, cool := metric.WithAttributes(inPartition(name)), int64(0)
-			if pool.Cooling(env.Site.Policy, env.Now()) {
+			if pool.State(env.Site.Policy, env.Now()) != requeue.PoolOpen {
 				cool = 1
 			}
 			o.ObserveInt64(cooling, cool, where)
