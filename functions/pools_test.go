@@ -61,7 +61,7 @@ func TestS04OneJobProbesAndThenAllFollow(t *testing.T) {
 	freeAt(m, 0)
 	freeAt(10*m, 1)
 	freeAt(11*m, 1)
-	for _, e := range write(99, func(st *story) { st.now = dawn.Add(12 * m); st.run(hbv3, 1, 0) }).events {
+	for _, e := range write(99, func(st *story) { st.now = dawn.Add(12 * m); st.run(hbv3, 1, 0) }).events[1:] {
 		call(t, env, "requeue", e)
 	}
 	freeAt(12*m, 20)

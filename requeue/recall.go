@@ -34,7 +34,7 @@ func (a Attempt) moved() bool {
 }
 
 // blindSpell is how many changeovers a job runs on paygo before it tries a spot pool of which nothing good is known.
-const blindSpell = 12
+const blindSpell = 14
 
 // recall decides whether a running attempt should leave.
 func (d decision) recall() *Recall {
@@ -91,7 +91,7 @@ func (d decision) worthReturning(here catalog.Partition) (pools ladder) {
 		spare = d.slack() - d.reserve()
 	}
 	// Trying is the only way to learn of a pool that no other job uses, and a failure costs a restart.
-	blind := d.Now.Sub(a.Started) >= blindSpell*restart && left >= 8*restart && spare >= restart+d.thrift()/2
+	blind := d.Now.Sub(a.Started) >= blindSpell*restart && left >= 8*restart && spare >= restart+d.thrift()*3/10
 	if spare < 0 {
 		return nil
 	}

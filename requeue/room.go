@@ -1,6 +1,7 @@
 package requeue
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -142,10 +143,15 @@ func (d decision) closed(name string) string {
 
 // churning says so if the pool evicts jobs faster than this one can make progress.
 func (d decision) churning(name string) string {
-	if life, known := d.Pools[name].recentLife(time.Duration(d.policy.MaxWait), d.Now); known && life < d.stride() {
+	if life, known := d.Pools[name].recentLife(time.Duration(d.policy.MaxWait), d.Now); known && life < d.stride() && d.isSpot(name) {
 		return "jobs in " + name + " are evicted faster than it can make progress"
 	}
 	return ""
+}
+
+func (d decision) isSpot(name string) bool {
+	p, err := d.Site.Partition(name)
+	return err == nil && p.Tier == catalog.Spot
 }
 
 // stride is how long an attempt must last to be of any use.
@@ -164,13 +170,10 @@ func (d decision) stride() time.Duration {
 
 // unusable says why the job cannot be sent to a partition now, if it cannot.
 func (d decision) unusable(p catalog.Partition, queue int) string {
-	if why := d.closed(p.Name); why != "" {
+	if why := cmp.Or(d.closed(p.Name), d.churning(p.Name)); why != "" {
 		return why
 	}
 	if p.Tier == catalog.Spot {
-		if why := d.churning(p.Name); why != "" {
-			return why
-		}
 		for _, pool := range d.Pools {
 			if pool.Shortage.Kind == OverSpotQuota && p.Region == "" && pool.State(d.policy, d.Now) == PoolCooling {
 				return "the spot quota, which all sizes share, is used up"
