@@ -21,7 +21,8 @@ const doubt = 50 * time.Millisecond
 
 // watchdog is a second process that does two jobs. If the wrapper is killed, it kills the program.
 // And if it dies of a signal itself, that signal went to the whole job, the program included.
-const watchdog = `trap '' USR1 USR2; read -r target || exit; read -r _; kill -s KILL -- "$target"`
+const watchdog = `trap '' USR1 USR2; read -r target; read -r _; kill -s KILL -- "$target"
+for round in 1 2 3; do kill -s KILL $(grep -lsF "$0" /proc/[0-9]*/environ | cut -d/ -f3) || exit; done`
 
 // program is the running command and all that it starts.
 type program struct {
@@ -47,7 +48,7 @@ func startProgram(command, environment []string, stdout, stderr io.Writer) (_ *p
 	foreground, notTerminal := unix.IoctlGetInt(0, unix.TIOCGPGRP)
 	apart := &syscall.SysProcAttr{Setpgid: notTerminal != nil || foreground != syscall.Getpgrp()}
 	p := &program{mark: "REPRISE_RUN_" + rand.Text()[:12] + "=1", ended: make(chan struct{}), broadcast: make(chan struct{})}
-	p.watchdog = exec.Command("/bin/sh", "-c", watchdog)
+	p.watchdog = exec.Command("/bin/sh", "-c", watchdog, p.mark)
 	p.watchdog.SysProcAttr, p.watchdog.Dir = apart, "/"
 	if p.leash, err = p.watchdog.StdinPipe(); err != nil {
 		return nil, err
