@@ -87,8 +87,10 @@ func (s *scanner) capture(ctx context.Context, set []found, changed []*found) (_
 		opener.written()
 		free = ""
 	}
-	if err := s.confirm(set, free); err != nil {
-		return nil, err
+	if len(changed) > 0 || s.Validate != nil { // or else the probes below show that the scan still holds
+		if err := s.confirm(set, free); err != nil {
+			return nil, err
+		}
 	}
 	if err := s.complete(set); err != nil {
 		return nil, err
@@ -98,14 +100,8 @@ func (s *scanner) capture(ctx context.Context, set []found, changed []*found) (_
 		taken[f.path] = true
 	}
 	return c, inParallel(ctx, len(set), func(i int) error {
-		if f := set[i]; f.mode.IsRegular() && !f.appendOnly && !taken[f.path] {
-			file, _, err := opener.open(&f, nil)
-			if err != nil {
-				return err
-			}
-			if file.Close(); !f.same(set[i].version) {
-				return changedError(f.path)
-			}
+		if f := set[i]; f.mode.IsRegular() && !taken[f.path] {
+			return opener.probe(f)
 		}
 		return nil
 	})

@@ -72,9 +72,9 @@ func (s Series) fetchBlocks(ctx context.Context, files []*entry, use func(e *ent
 	return withWorkers(ctx, workers(), len(all), func(worker, i int) error {
 		f, pieces := &fetchers[worker], all[i]
 		if f.stored == nil {
-			f.stored, f.plain, f.expanded = disk.Buffer(spanSize), disk.Buffer(spanSize), make([]byte, blockSize)
+			f.stored, f.plain, f.expanded = disk.Buffer(spanSize+disk.Page), disk.Buffer(spanSize), make([]byte, blockSize)
 		}
-		from, to, key := pieces[0].at, int32(0), pieces[0].pack.Key
+		from, to, key := pieces[0].at&^(disk.Page-1), int32(0), pieces[0].pack.Key
 		for _, p := range pieces {
 			to = max(to, p.at+p.stored)
 		}

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sys/unix"
@@ -38,6 +39,10 @@ type packer struct {
 	// frame ends the buffer, and is not yet compressed.
 	frame *frame
 	codec.Coder
+	// pays: in the last pack, the bytes that compression spared would have taken longer to write than it spent.
+	pays   bool
+	spent  time.Duration
+	spared int64
 }
 
 // add stores a block, which fill reads straight into the pack. A block of zeros gets no frame: it is a hole.
@@ -46,13 +51,12 @@ func (u *upload) add(ctx context.Context, worker int, b *block, fill func([]byte
 	if p.buffer == nil {
 		p.buffer = disk.Buffer(packSize)[:0]
 	}
-	if p.frame != nil && p.frame.size+b.length > blockSize {
-		u.endFrame(p)
-	}
 	if len(p.buffer)+int(b.length) > cap(p.buffer) {
-		if err := u.flush(ctx, worker); err != nil {
+		if err := u.flush(ctx, worker, true); err != nil {
 			return err
 		}
+	} else if p.frame != nil && p.frame.size+b.length > blockSize {
+		u.endFrame(p, false)
 	}
 	at := len(p.buffer)
 	data := p.buffer[at : at+int(b.length)]
@@ -82,28 +86,34 @@ func (u *upload) add(ctx context.Context, worker int, b *block, fill func([]byte
 	return nil
 }
 
-func (u *upload) endFrame(p *packer) {
+// endFrame compresses the open frame if that is wanted, or to learn what it would gain.
+func (u *upload) endFrame(p *packer, asSample bool) {
 	f := p.frame
-	if p.frame, f.stored = nil, f.size; u.compress {
-		var encoded []byte
-		if encoded, f.method = p.Encode(p.buffer[f.at:]); f.method != codec.Raw {
-			p.buffer, f.stored = append(p.buffer[:f.at], encoded...), int32(len(encoded))
-		}
+	if p.frame, f.stored = nil, f.size; !u.compress && !p.pays && !asSample {
+		return
 	}
+	start := time.Now()
+	var encoded []byte
+	if encoded, f.method = p.Encode(p.buffer[f.at:]); f.method != codec.Raw {
+		p.buffer, f.stored = append(p.buffer[:f.at], encoded...), int32(len(encoded))
+	}
+	p.spent, p.spared = p.spent+time.Since(start), p.spared+int64(f.size-f.stored)
 }
 
-func (u *upload) flush(ctx context.Context, worker int) error {
+func (u *upload) flush(ctx context.Context, worker int, more bool) error {
 	p := &u.packers[worker]
 	if p.pack == nil {
 		return nil
 	}
 	if p.frame != nil {
-		u.endFrame(p)
+		u.endFrame(p, more)
 	}
-	full, data := p.pack, p.buffer
+	full, data, start := p.pack, p.buffer, time.Now()
 	full.Size, p.pack, p.buffer = int64(len(data)), nil, data[:0]
 	u.sent.Add(full.Size)
-	return u.Store.Create(ctx, u.prefix()+full.Key, data)
+	err := u.Store.Create(ctx, u.prefix()+full.Key, data)
+	p.pays, p.spent, p.spared = time.Since(start)*time.Duration(p.spared)/time.Duration(full.Size) > p.spent, 0, 0
+	return err
 }
 
 // hands is how many workers share some files. Each makes a pack, so little work gets few.

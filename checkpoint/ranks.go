@@ -163,11 +163,9 @@ func (t *timeStep) covers(earlier *timeStep) bool {
 func (s *scanner) closed(files []found) error {
 	opener := newOpener(s.Dir)
 	for _, f := range files {
-		file, _, err := opener.open(&f, nil)
-		if err != nil {
+		if err := opener.probe(f); err != nil {
 			return err
 		}
-		file.Close()
 	}
 	return nil
 }

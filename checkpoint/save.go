@@ -17,7 +17,7 @@ type Writer struct {
 	Series
 	// Keep is how many good checkpoints Tidy leaves.
 	Keep int
-	// Compress starts out set for a remote store.
+	// Compress starts out set for a remote store. Without it, data is compressed only while that saves time.
 	Compress bool
 
 	claim  Claim
@@ -96,7 +96,7 @@ func (w *Writer) save(ctx context.Context, scanner *scanner) (Saved, error) {
 	}); err != nil {
 		return Saved{}, err
 	}
-	if err := inParallel(ctx, len(s.packers), func(i int) error { return s.flush(ctx, i) }); err != nil {
+	if err := inParallel(ctx, len(s.packers), func(i int) error { return s.flush(ctx, i, false) }); err != nil {
 		return Saved{}, err
 	}
 	l, err := w.listUnfenced(ctx)

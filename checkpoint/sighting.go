@@ -57,6 +57,9 @@ func (s Series) Sight(ctx context.Context, source Source, last Sighting) (Sighti
 	if _, err := scanner.capture(ctx, chosen.set, nil); err != nil {
 		return last, err
 	}
+	if err := scanner.confirm(chosen.set, ""); err != nil {
+		return last, err
+	}
 	return sighting, nil
 }
 

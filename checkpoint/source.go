@@ -105,6 +105,9 @@ type glob struct {
 
 // enter returns what is left of the globs below a name. A glob with nothing left has matched.
 func enter(globs []glob, name string) (below []glob) {
+	if len(globs) == 1 && len(globs[0].rest) == 0 {
+		return globs
+	}
 	for _, g := range globs {
 		switch {
 		case len(g.rest) == 0:
@@ -175,14 +178,16 @@ func (s *scanner) walk(set []found, dir string, globs []glob) ([]found, error) {
 		return nil, vanished(err, dir)
 	}
 	slices.Sort(names)
+	above, descriptor := strings.TrimPrefix(dir+"/", "/"), int(folder.Fd())
+	set = slices.Grow(set, len(names))
 	for _, name := range names {
 		below := enter(globs, name)
 		if len(below) == 0 || strings.HasPrefix(name, ownPrefix) {
 			continue
 		}
 		var stat unix.Stat_t
-		f := found{path: path.Join(dir, name)}
-		if err := unix.Fstatat(int(folder.Fd()), name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+		f := found{path: above + name}
+		if err := unix.Fstatat(descriptor, name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 			return nil, vanished(&fs.PathError{Op: "stat", Path: f.path, Err: err}, f.path)
 		}
 		f.version = versionOf(&stat)

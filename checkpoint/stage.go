@@ -3,7 +3,6 @@ package checkpoint
 import (
 	"cmp"
 	"context"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,11 +22,12 @@ type stage struct {
 	store       string
 	// inPlace has the files that the target already holds.
 	inPlace map[string]bool
+	writer  disk.Writer
 }
 
 func (s Series) stage(ctx context.Context, m *manifest, target string) (_ *stage, err error) {
 	// One name for each series, so that what a killed restore left is cleared by the next.
-	st := &stage{m, target, filepath.Join(target, stagePrefix+s.tag()), s.Store.String(), map[string]bool{}}
+	st := &stage{manifest: m, target: target, dir: filepath.Join(target, stagePrefix+s.tag()), store: s.Store.String(), inPlace: map[string]bool{}}
 	st.discard()
 	if err := cmp.Or(os.MkdirAll(target, 0o777), os.Mkdir(st.dir, 0o700)); err != nil {
 		return nil, err
@@ -141,27 +141,37 @@ func (st *stage) allocate(e *entry) error {
 }
 
 func (st *stage) write(e *entry, offset int64, data []byte) error {
-	flags := os.O_WRONLY
 	if e.oneBlock() {
-		flags |= os.O_CREATE | os.O_EXCL
+		file, err := disk.Open(st.dir+"/"+e.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if err != nil {
+			return err
+		}
+		return cmp.Or(file.WriteAt(data, 0), file.SetAttributes(e.permissions(), e.modified), file.Close())
 	}
-	file, err := disk.Open(st.dir+"/"+e.path, flags, 0o600)
+	file, err := disk.Open(st.dir+"/"+e.path, os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(file.WriteAt(data, offset), file.Close()); err != nil || !e.oneBlock() {
-		return err
+	return cmp.Or(st.writer.WriteAt(file, data, offset), file.Close())
+}
+
+// permissions are the entry's as Unix has them.
+func (e *entry) permissions() uint32 {
+	bits := uint32(e.mode.Perm())
+	for bit, mode := range specialBits {
+		if e.mode&mode != 0 {
+			bits |= unix.S_ISVTX << bit
+		}
 	}
-	return setAttributes(file.Name, e)
+	if !e.mode.IsDir() && bits&(unix.S_ISUID|unix.S_ISGID) != 0 && os.Geteuid() == 0 { // owners are not kept, so these would lend out root's rights
+		bits &^= unix.S_ISUID | unix.S_ISGID
+	}
+	return bits
 }
 
 func setAttributes(name string, e *entry) error {
-	mode := e.mode
-	if !mode.IsDir() && os.Geteuid() == 0 { // owners are not kept, so these would lend out root's rights
-		mode &^= fs.ModeSetuid | fs.ModeSetgid
-	}
-	if err := os.Chmod(name, mode); err != nil {
-		return err
+	if err := unix.Chmod(name, e.permissions()); err != nil {
+		return disk.File{Name: name}.Failed("chmod", err)
 	}
 	return setTime(name, e)
 }

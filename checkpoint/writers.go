@@ -2,7 +2,6 @@ package checkpoint
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,6 +11,9 @@ import (
 
 	"github.com/reprise/reprise/checkpoint/internal/disk"
 )
+
+// readFlags open a file safely even if a link or a pipe has just taken its name.
+const readFlags = os.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK
 
 // opener opens files that nobody on this host has open for writing. It serves one pass over a set.
 type opener struct {
@@ -34,7 +36,7 @@ func newOpener(dir string) *opener {
 // open opens a file and brings f up to date. If keep is set and returns a buffer of the file's size,
 // open reads the file into it while the kernel holds any new writer back.
 func (o *opener) open(f *found, keep func(size int64) []byte) (file disk.File, content []byte, err error) {
-	file, err = disk.Open(o.dir+"/"+f.path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	file, err = disk.Open(o.dir+"/"+f.path, readFlags, 0)
 	if err != nil {
 		return file, nil, vanished(err, f.path)
 	}
@@ -66,6 +68,26 @@ func (o *opener) open(f *found, keep func(size int64) []byte) (file disk.File, c
 		}
 	}
 	return file, content, err
+}
+
+// probe checks that a file is not open for writing, and is still as it was found.
+func (o *opener) probe(f found) error {
+	if f.appendOnly {
+		return nil
+	}
+	file, err := disk.Open(o.dir+"/"+f.path, readFlags, 0)
+	if err != nil {
+		return vanished(err, f.path)
+	}
+	defer file.Close() // which ends the lease
+	if _, written := o.lease(file); written {
+		return busy("%q is open for writing", f.path)
+	}
+	var stat unix.Stat_t
+	if unix.Fstat(file.FD, &stat) != nil || !versionOf(&stat).same(f.version) {
+		return changedError(f.path)
+	}
+	return nil
 }
 
 // lease asks for a read lease, which the kernel grants only if no process can write the file, even by a mapping.
@@ -119,5 +141,5 @@ func unchanged(file disk.File, f found) error {
 }
 
 func changedError(name string) error {
-	return fmt.Errorf("%w: %q changed while it was read", ErrBusy, name)
+	return busy("%q changed while it was read", name)
 }

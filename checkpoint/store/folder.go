@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -18,11 +19,14 @@ import (
 
 // folder keeps each object in a file. Only prepare makes its root,
 // because a root that is absent may be a file system that is not mounted.
-type folder struct{ root string }
+type folder struct {
+	root   string
+	writer *disk.Writer
+}
 
 func openFolder(root string) (Store, error) {
 	root, err := filepath.Abs(root)
-	return folder{root}, err
+	return folder{root, new(disk.Writer)}, err
 }
 
 func (f folder) String() string { return f.root }
@@ -43,10 +47,10 @@ func (f folder) Create(ctx context.Context, key string, data []byte) error {
 	final := filepath.Join(f.root, key)
 	draft := final + "." + rand.Text()[:8] + ".tmp"
 	defer os.Remove(draft)
-	err := writeDurably(draft, data)
+	err := f.writeDurably(draft, data)
 	if errors.Is(err, fs.ErrNotExist) {
 		if err = f.makeFolders(path.Dir(key)); err == nil {
-			err = writeDurably(draft, data)
+			err = f.writeDurably(draft, data)
 		}
 	}
 	if err == nil {
@@ -75,12 +79,12 @@ func (f folder) makeFolders(relative string) error {
 	return nil
 }
 
-func writeDurably(name string, data []byte) error {
+func (f folder) writeDurably(name string, data []byte) error {
 	file, err := disk.Open(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	return errors.Join(file.WriteAt(data, 0), file.Sync(), file.Close())
+	return cmp.Or(f.writer.WriteAt(file, data, 0), file.Sync(), file.Close())
 }
 
 // publish gives a file its final name unless that is taken. A link does so atomically, even on NFS.
@@ -105,7 +109,7 @@ func (f folder) Read(ctx context.Context, key string, offset int64, p []byte) er
 	file, err := disk.Open(filepath.Join(f.root, key), os.O_RDONLY, 0)
 	if err == nil {
 		defer file.Close()
-		err = file.ReadAt(p, offset)
+		err = file.ReadOnce(p, offset)
 	}
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return ErrNotFound

@@ -82,7 +82,7 @@ func checkpointSave() *cobra.Command {
 	}
 	where, files := addSeriesFlags(cmd, "name"), addSourceFlags(cmd.Flags(), "only")
 	keep := cmd.Flags().Int("keep", checkpoint.DefaultKeep, "how many checkpoints to keep")
-	compress := cmd.Flags().Bool("compress", false, "compress the data (default: unless the store is on a local disk)")
+	compress := cmd.Flags().Bool("compress", false, "compress even where that takes longer (always so for a remote store)")
 	wait := catalog.Duration(2 * time.Second)
 	cmd.Flags().Var(&wait, "wait", "how long to wait for files that are being written")
 	return reporting(cmd, func(cmd *cobra.Command, args []string) (saved checkpoint.Saved, err error) {
@@ -106,9 +106,7 @@ func checkpointSave() *cobra.Command {
 		if err != nil {
 			return saved, err
 		}
-		if writer.Keep, source.Wait = *keep, time.Duration(wait)+source.Quiet; cmd.Flags().Changed("compress") {
-			writer.Compress = *compress
-		}
+		writer.Keep, writer.Compress, source.Wait = *keep, writer.Compress || *compress, time.Duration(wait)+source.Quiet
 		if saved, err = writer.Save(cmd.Context(), source); errors.Is(err, checkpoint.ErrBusy) {
 			err = fmt.Errorf("nothing was saved, as %w; try again, or name a file that stays open with --append-only", err)
 		} else if err != nil {

@@ -11,12 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	page = 4096
-	// directFrom is the smallest write that gains from bypassing the page cache.
-	directFrom = 1 << 20
-)
-
 // File is an open file. Unlike os.File, opening one costs a single system call.
 type File struct {
 	FD   int
@@ -53,21 +47,21 @@ func (f File) ReadAt(p []byte, offset int64) error {
 	return f.Failed("read", f.transfer(unix.Pread, p, offset))
 }
 
-// WriteAt writes all of p. Large writes from a Buffer bypass the page cache where they can,
-// which saves a copy and leaves the cache to the job.
+// WriteAt writes all of p.
 func (f File) WriteAt(p []byte, offset int64) error {
-	if whole := len(p) &^ (page - 1); whole >= directFrom && offset%page == 0 && misalignment(p) == 0 {
-		if _, err := unix.FcntlInt(uintptr(f.FD), unix.F_SETFL, unix.O_DIRECT); err == nil {
-			err = f.transfer(unix.Pwrite, p[:whole], offset)
-			_, _ = unix.FcntlInt(uintptr(f.FD), unix.F_SETFL, 0) // if this fails, so does the next write
-			if err == nil {
-				p, offset = p[whole:], offset+int64(whole)
-			} else if !errors.Is(err, unix.EINVAL) {
-				return f.Failed("write", err)
-			}
-		}
-	}
 	return f.Failed("write", f.transfer(unix.Pwrite, p, offset))
+}
+
+// SetAttributes sets the file's permissions, and its time of modification in nanoseconds.
+func (f File) SetAttributes(mode uint32, modified int64) error {
+	if err := unix.Fchmod(f.FD, mode); err != nil {
+		return f.Failed("chmod", err)
+	}
+	times := [2]unix.Timespec{{Nsec: unix.UTIME_OMIT}, unix.NsecToTimespec(modified)}
+	if _, _, failure := unix.Syscall6(unix.SYS_UTIMENSAT, uintptr(f.FD), 0, uintptr(unsafe.Pointer(&times)), 0, 0, 0); failure != 0 {
+		return f.Failed("set the time of", failure)
+	}
+	return nil
 }
 
 func (f File) transfer(call func(int, []byte, int64) (int, error), p []byte, offset int64) error {
@@ -84,14 +78,6 @@ func (f File) transfer(call func(int, []byte, int64) (int, error), p []byte, off
 	}
 	return nil
 }
-
-// Buffer returns size bytes that start on a page boundary.
-func Buffer(size int) []byte {
-	p := make([]byte, size+page)
-	return p[(page-misalignment(p))%page:][:size:size]
-}
-
-func misalignment(p []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(p))) % page }
 
 // Sync makes a file, or a folder's entries, durable.
 func Sync(name string) error {
