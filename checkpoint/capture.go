@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"slices"
 	"time"
 
@@ -78,7 +79,9 @@ func (s *scanner) capture(ctx context.Context, set []found, changed []*found) (_
 		if err != nil {
 			return nil, err
 		}
-		c.held, c.taken, free = append(c.held, held{f, file, content, f.settled(now)}), now, f.path
+		if c.held = append(c.held, held{f, file, content, f.settled(now)}); !f.appendOnly {
+			c.taken, free = now, f.path
+		}
 		if s.Validate != nil && !f.appendOnly && !before.same(f.version) {
 			return nil, busy("%q changed while it was validated", f.path)
 		}
@@ -100,17 +103,18 @@ func (s *scanner) capture(ctx context.Context, set []found, changed []*found) (_
 		taken[f.path] = true
 	}
 	return c, inParallel(ctx, len(set), func(i int) error {
-		if f := set[i]; f.mode.IsRegular() && !taken[f.path] {
+		if f := set[i]; f.mode.IsRegular() && !taken[f.path] && (!f.appendOnly || len(changed) > 0) {
 			return opener.probe(f)
 		}
 		return nil
 	})
 }
 
-// rank orders files by how likely they are to change next.
+// rank orders files by how likely they are to change next. Logs come after the moment itself,
+// so that none is shorter than the program's state says.
 func (f *found) rank() int64 {
 	if f.appendOnly {
-		return 0
+		return math.MaxInt64
 	}
 	return f.changed
 }

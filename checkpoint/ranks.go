@@ -163,7 +163,7 @@ func (t *timeStep) covers(earlier *timeStep) bool {
 func (s *scanner) closed(files []found) error {
 	opener := newOpener(s.Dir)
 	for _, f := range files {
-		if err := opener.probe(f); err != nil {
+		if err := opener.probe(f); err != nil && !f.appendOnly {
 			return err
 		}
 	}

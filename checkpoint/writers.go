@@ -72,16 +72,15 @@ func (o *opener) open(f *found, keep func(size int64) []byte) (file disk.File, c
 
 // probe checks that a file is not open for writing, and is still as it was found.
 func (o *opener) probe(f found) error {
-	if f.appendOnly {
-		return nil
-	}
 	file, err := disk.Open(o.dir+"/"+f.path, readFlags, 0)
 	if err != nil {
 		return vanished(err, f.path)
 	}
 	defer file.Close() // which ends the lease
-	if _, written := o.lease(file); written {
-		return busy("%q is open for writing", f.path)
+	if !f.appendOnly {
+		if _, written := o.lease(file); written {
+			return busy("%q is open for writing", f.path)
+		}
 	}
 	var stat unix.Stat_t
 	if unix.Fstat(file.FD, &stat) != nil || !versionOf(&stat).same(f.version) {

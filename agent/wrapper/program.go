@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -139,6 +140,15 @@ func (p *program) alsoSignalled() bool {
 
 // signalledWithJob is alsoSignalled for a program that has failed, whose death may come before the wrapper's signal.
 func (p *program) signalledWithJob() bool { return p.status != 0 && p.alsoSignalled() }
+
+// catches says whether the program has a handler for a signal, which while it starts up it has not.
+func (p *program) catches(signal syscall.Signal) bool {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.pid)) // if it has ended, it catches none
+	_, rest, _ := strings.Cut(string(status), "\nSigCgt:")
+	var mask uint64
+	_, _ = fmt.Sscanf(rest, "%x", &mask)
+	return mask>>(signal-1)&1 == 1
+}
 
 // ask sends a signal to the program alone.
 func (p *program) ask(signal syscall.Signal) {

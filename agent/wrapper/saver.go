@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"golang.org/x/sys/unix"
 
 	"github.com/reprise/reprise/api"
 	"github.com/reprise/reprise/checkpoint"
@@ -35,6 +36,8 @@ type saver struct {
 	warning    string
 	progressed bool
 	noticed    bool
+	// unanswered is why the last signal brought no new files, if it did not.
+	unanswered error
 	stillborn  bool
 	untidy     bool
 }
@@ -87,20 +90,29 @@ func (s *saver) protect(ctx context.Context) {
 func (s *saver) askAndSave(ctx context.Context, wait time.Duration, urgent bool) {
 	start := time.Now()
 	if s.Signal != 0 && s.writer != nil && s.program.running() {
-		before, _ := s.writer.Sight(ctx, s.Files, s.latest())
-		s.program.ask(s.Signal)
-		for patience := min(s.SignalWait, wait*3/4); s.program.running() && pause(ctx, 20*time.Millisecond); {
-			if now, _ := s.writer.Sight(ctx, s.Files, before); !now.Same(before) {
-				break
-			} else if time.Since(start) > patience {
-				s.log("the program wrote nothing within %s of its signal", patience.Round(time.Millisecond))
-				break
-			}
-		}
-	} else if !urgent {
+		s.unanswered = s.ask(ctx, min(s.SignalWait, wait*3/4))
+	}
+	if wait -= time.Since(start); !urgent {
 		wait = restWait
 	}
-	s.save(ctx, wait-time.Since(start), urgent)
+	s.save(ctx, wait, urgent)
+}
+
+// ask sends the signal, and waits for the files to change and come to rest.
+func (s *saver) ask(ctx context.Context, patience time.Duration) error {
+	if !s.program.catches(s.Signal) { // it would die of it
+		return fmt.Errorf("the program has no handler for %s; if a script starts it, use exec", unix.SignalName(s.Signal))
+	}
+	before, _ := s.writer.Sight(ctx, s.Files, s.latest()) // files that are not at rest give the last one again
+	s.program.ask(s.Signal)
+	for start := time.Now(); s.program.running() && pause(ctx, max(10*time.Millisecond, time.Since(start)/20)); {
+		if now, _ := s.writer.Sight(ctx, s.Files, before); !now.Same(before) {
+			break
+		} else if time.Since(start) > patience {
+			return fmt.Errorf("the program wrote nothing in answer to %s; see --signal-wait", unix.SignalName(s.Signal))
+		}
+	}
+	return nil
 }
 
 func (s *saver) save(ctx context.Context, wait time.Duration, urgent bool) {
@@ -130,6 +142,9 @@ func (s *saver) save(ctx context.Context, wait time.Duration, urgent bool) {
 	}
 	if err == nil {
 		err = s.awaitParts(ctx, saved, max(wait, took))
+	}
+	if s.unanswered != nil && s.program.running() && (err == nil && saved.Unchanged || errors.Is(err, checkpoint.ErrNoFiles)) {
+		err = s.unanswered
 	}
 	if err != nil {
 		s.failed(err, urgent)

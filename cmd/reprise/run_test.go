@@ -167,6 +167,15 @@ func TestRunAsksTheProgramToWriteAndContinuesNearItsLimit(t *testing.T) {
 	j.start(2, "", script).ends(0, "asked\n")
 }
 
+func TestRunSendsNoSignalThatWouldKill(t *testing.T) {
+	j := newWrappedJob(t)
+	r := j.start(1, "--every 50ms --signal USR1 --store "+j.store,
+		`until [ -e go ]; do sleep 0.02; done; trap 'echo asked > state' USR1; while :; do sleep 0.02; done`)
+	r.awaitSaying("not protected: the program has no handler for SIGUSR1")
+	j.must(os.WriteFile(r.dir+"/go", nil, 0o644))
+	r.awaitSaying("protected again")
+}
+
 func TestRunFallsBackFromACheckpointThatKillsTheProgram(t *testing.T) {
 	j := newWrappedJob(t)
 	flags := "--name melt --store " + j.store
