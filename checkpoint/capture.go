@@ -41,15 +41,6 @@ func (c *capture) release() {
 	}
 }
 
-// settled allows for the tick of a file system's clock, which on some is a whole second.
-func (v version) settled(now time.Time) bool {
-	tick := 20 * time.Millisecond
-	if v.changed%int64(time.Second) == 0 {
-		tick = 2 * time.Second
-	}
-	return now.Sub(time.Unix(0, v.changed)) > tick
-}
-
 // capture takes hold of the changed files of a set, then checks that the whole set was at rest.
 // The moment is that at which the last file is taken, so that file is free to change afterwards:
 // taking the most recently written one last lets a program rewrite it as often as it likes.

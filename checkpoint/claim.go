@@ -17,8 +17,8 @@ type Owner struct {
 	// Submission tells apart jobs with one id, where it is known.
 	Submission string `json:"submission,omitempty"`
 	Attempt    int    `json:"attempt,omitempty"`
-	// Step tells apart the times that one attempt starts a set of parts.
-	Step string `json:"step,omitempty"`
+	// Step counts, from 1, the attempt's launches across its nodes, if the writer is in one.
+	Step int `json:"step,omitempty"`
 	// Began is when the attempt started.
 	Began time.Time `json:"began,omitzero"`
 	// Private marks a name that belongs to one submission: others' checkpoints under it
@@ -48,7 +48,7 @@ func (c Claim) SameSubmission(o Owner) bool {
 		return c.Submission == o.Submission
 	}
 	// Attempts only count up, so one that is not lower, yet came before this one began, is a stranger's.
-	return c.Job == o.Job && (c.Attempt < o.Attempt || !c.At.Before(o.Began))
+	return c.Job == o.Job && (c.Attempt < o.Attempt || c.Attempt == o.Attempt && c.Step < o.Step || !c.At.Before(o.Began))
 }
 
 // LastClaim returns the newest claim on the series; it is zero if there is none that can be read.
@@ -110,6 +110,9 @@ func (s Series) Claim(ctx context.Context, owner Owner) (*Writer, error) {
 func (w *Writer) Finish(ctx context.Context) error {
 	return w.mark(ctx, leaf(ID{Epoch: w.last.Epoch}, kindFinished))
 }
+
+// Displaced says whether the claim found the name in use by another submission, whose checkpoints it hides.
+func (w *Writer) Displaced() bool { return w.claim.Since == w.last.Epoch && w.last.Epoch > 1 }
 
 // Fenced says whether the writer has found that a later one has taken over.
 func (w *Writer) Fenced() bool { return w.fenced }

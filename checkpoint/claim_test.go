@@ -34,6 +34,7 @@ func TestWhoResumesWhom(t *testing.T) {
 		"next attempt":              {Owner{Submission: "a", Attempt: 1}, Owner{Submission: "a", Attempt: 2, Private: true}, nil},
 		"the service goes":          {Owner{Submission: "a", Attempt: 1}, Owner{Attempt: 3, Private: true}, nil},
 		"the service comes":         {Owner{Attempt: 1}, Owner{Submission: "a", Attempt: 2, Private: true}, nil},
+		"a second srun":             {Owner{Attempt: 2, Step: 1}, Owner{Attempt: 2, Step: 2, Private: true}, nil},
 		"reissued id":               {Owner{Submission: "a", Attempt: 1}, Owner{Submission: "b", Attempt: 2, Private: true}, ErrNone},
 		"reissued id, no service":   {Owner{Attempt: 1}, Owner{Attempt: 1, Private: true}, ErrNone},
 		"reissued id, lower number": {Owner{Attempt: 4}, Owner{Attempt: 2, Private: true}, ErrNone},

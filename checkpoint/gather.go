@@ -3,7 +3,6 @@ package checkpoint
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"io/fs"
 	"os"
@@ -55,14 +54,6 @@ func newSaving(w *Writer, scanner *scanner) *saving {
 		}
 	}
 	return s
-}
-
-func (v version) stamp() uint64 {
-	var fields [24]byte
-	binary.LittleEndian.PutUint64(fields[:], v.device)
-	binary.LittleEndian.PutUint64(fields[8:], v.inode)
-	binary.LittleEndian.PutUint64(fields[16:], uint64(v.changed))
-	return xxh3.Hash(fields[:]) | 1
 }
 
 // gather stores the files' blocks and returns their manifest. While too many files have changed

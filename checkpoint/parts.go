@@ -131,7 +131,7 @@ func (w *Writer) restorePart(ctx context.Context, dir string) (result Restored, 
 
 // poll casts a vote, and returns all that were cast once every part has voted.
 func (w *Writer) poll(ctx context.Context, ballot int, vote string) (map[string]bool, error) {
-	question := w.round(w.claim.Step) + "-" + strconv.Itoa(ballot) + "."
+	question := w.round(strconv.Itoa(w.claim.Step)) + "-" + strconv.Itoa(ballot) + "."
 	if err := w.mark(ctx, leaf(ID{Epoch: w.last.Epoch}, kindVote, question+vote)); err != nil {
 		return nil, err
 	}

@@ -36,6 +36,8 @@ type Saved struct {
 	Unchanged bool `json:"unchanged"`
 	// Unfinished has the times of a parallel case that were left out.
 	Unfinished []string `json:"unfinished,omitempty"`
+	// Unmatched has the patterns that matched no file.
+	Unmatched []string `json:"unmatched,omitempty"`
 	// Sent is how many bytes went to the store.
 	Sent int64 `json:"sent"`
 }
@@ -94,7 +96,7 @@ func (w *Writer) save(ctx context.Context, scanner *scanner) (Saved, error) {
 		}
 		return err
 	}); err != nil {
-		return Saved{}, err
+		return Saved{}, cmp.Or(ctx.Err(), err)
 	}
 	if err := inParallel(ctx, len(s.packers), func(i int) error { return s.flush(ctx, i, false) }); err != nil {
 		return Saved{}, err
@@ -113,7 +115,7 @@ func (w *Writer) save(ctx context.Context, scanner *scanner) (Saved, error) {
 	}
 	if w.current(l) && slices.EqualFunc(m.entries, w.parent.entries, sameEntry) {
 		w.parent.entries = m.entries // for their stamps
-		return Saved{w.parent.Info, true, s.unfinished, s.sent.Load()}, nil
+		return Saved{w.parent.Info, true, s.unfinished, scanner.unmatched(), s.sent.Load()}, nil
 	}
 	record, err := m.encode()
 	if err != nil {
@@ -131,7 +133,7 @@ func (w *Writer) save(ctx context.Context, scanner *scanner) (Saved, error) {
 	}
 	w.parent = m
 	w.rejectDoubted(ctx)
-	return Saved{m.Info, false, s.unfinished, s.sent.Load() + int64(len(record))}, nil
+	return Saved{m.Info, false, s.unfinished, scanner.unmatched(), s.sent.Load() + int64(len(record))}, nil
 }
 
 // current says whether the parent is still what a restore should give.

@@ -66,8 +66,9 @@ func (s Series) Sight(ctx context.Context, source Source, last Sighting) (Sighti
 // note is a sighting left beside the files, for an attempt that finds them still there.
 type note struct {
 	Sighting
-	Store string
-	Epoch int
+	Store    string
+	Patterns []string
+	Epoch    int
 	// Worked is unset while the files are as the program first found them.
 	Worked bool
 }
@@ -82,7 +83,7 @@ func (w *Writer) Note(source Source, sighting Sighting, worked bool) error {
 		return ErrFenced
 	}
 	var record bytes.Buffer
-	if err := gob.NewEncoder(&record).Encode(note{sighting, w.Store.String(), w.last.Epoch, worked}); err != nil {
+	if err := gob.NewEncoder(&record).Encode(note{sighting, w.Store.String(), source.Patterns, w.last.Epoch, worked}); err != nil {
 		return err
 	}
 	name := w.notePath(source)
@@ -94,7 +95,7 @@ func (w *Writer) Note(source Source, sighting Sighting, worked bool) error {
 
 // Unnote removes what Note left.
 func (w *Writer) Unnote(source Source) {
-	_ = os.Remove(w.notePath(source)) // one that stays is older than the checkpoint, and ignored
+	_ = os.Remove(w.notePath(source)) // one that stays says nothing untrue
 }
 
 func (w *Writer) readNote(source Source) (n note, ok bool) {
@@ -102,7 +103,10 @@ func (w *Writer) readNote(source Source) (n note, ok bool) {
 	if err == nil {
 		record, err = unseal(record)
 	}
-	return n, err == nil && gob.NewDecoder(bytes.NewReader(record)).Decode(&n) == nil && n.Store == w.Store.String() && n.Epoch >= w.claim.Since
+	if err != nil || gob.NewDecoder(bytes.NewReader(record)).Decode(&n) != nil {
+		return n, false
+	}
+	return n, n.Store == w.Store.String() && slices.Equal(n.Patterns, source.Patterns) && n.Epoch >= w.claim.Since
 }
 
 // Resume is Restore into the source's folder, unless that has outlived the last attempt
@@ -150,7 +154,7 @@ func (w *Writer) keepInPlace(ctx context.Context, source Source, n note, newest 
 		}
 	}
 	sighting := sightingOf(whole, n.At)
-	if !ok || n.At.Before(newest.Taken) || newest.ID != (ID{}) && newest.holds(sighting) {
+	if overtaken := n.At.Before(newest.Taken) && !newest.holds(n.Sighting); !ok || overtaken || newest.ID != (ID{}) && newest.holds(sighting) {
 		return result, nil
 	}
 	wanted := map[string]bool{}

@@ -53,53 +53,11 @@ func CheckPattern(pattern string) error {
 // Shared says whether a folder is on a network file system, where other hosts may write unseen.
 func Shared(dir string) bool { return disk.Shared(dir) }
 
-// found is a file, folder or link as a scan saw it.
-type found struct {
-	path       string
-	appendOnly bool
-	version
-}
-
-// version tells one state of a file from another.
-type version struct {
-	mode                    fs.FileMode
-	size, modified, changed int64
-	device, inode           uint64
-	sparse                  bool
-}
-
-func versionOf(stat *unix.Stat_t) version {
-	v := version{fs.FileMode(stat.Mode).Perm(), stat.Size, stat.Mtim.Nano(), stat.Ctim.Nano(), stat.Dev, stat.Ino, false}
-	for bit, mode := range specialBits {
-		if stat.Mode&(unix.S_ISVTX<<bit) != 0 {
-			v.mode |= mode
-		}
-	}
-	switch stat.Mode & unix.S_IFMT {
-	case unix.S_IFREG:
-		v.sparse = stat.Size > blockSize && stat.Blocks*512 < stat.Size || stat.Blocks*1024 < stat.Size
-	case unix.S_IFDIR:
-		v.mode, v.size = v.mode|fs.ModeDir, 0
-	case unix.S_IFLNK:
-		v.mode, v.size = v.mode|fs.ModeSymlink, 0
-	default:
-		v.mode |= fs.ModeIrregular
-	}
-	return v
-}
-
-// specialBits are in the order of their bits in a Unix mode.
-var specialBits = [...]fs.FileMode{fs.ModeSticky, fs.ModeSetgid, fs.ModeSetuid}
-
-// same ignores how the file is allocated, which changes as it is written back.
-func (v version) same(other version) bool {
-	other.sparse = v.sparse
-	return v == other
-}
-
 // glob is what is left of a pattern, in segments, at some depth of a walk.
 type glob struct {
-	rest       []string
+	rest []string
+	// index is the pattern's place among the source's.
+	index      int
 	appendOnly bool
 }
 
@@ -113,10 +71,10 @@ func enter(globs []glob, name string) (below []glob) {
 		case len(g.rest) == 0:
 			below = append(below, g)
 		case g.rest[0] == "**":
-			below = append(append(below, g), enter([]glob{{g.rest[1:], g.appendOnly}}, name)...)
+			below = append(append(below, g), enter([]glob{{g.rest[1:], g.index, g.appendOnly}}, name)...)
 		default:
 			if ok, _ := path.Match(g.rest[0], name); ok || g.rest[0] == name {
-				below = append(below, glob{g.rest[1:], g.appendOnly})
+				below = append(below, glob{g.rest[1:], g.index, g.appendOnly})
 			}
 		}
 	}
@@ -129,10 +87,12 @@ type scanner struct {
 	globs []glob
 	// skipped are the store's own folder, and the files that this process writes its output to.
 	skipped []version
+	// matched has the indexes of the patterns that have matched a file.
+	matched map[int]bool
 }
 
 func newScanner(source Source, storeLocation string) (*scanner, error) {
-	s := &scanner{Source: source}
+	s := &scanner{Source: source, matched: map[int]bool{}}
 	patterns := slices.Clone(source.Patterns)
 	if len(patterns) == 0 {
 		patterns = []string{"."}
@@ -144,7 +104,7 @@ func newScanner(source Source, storeLocation string) (*scanner, error) {
 		if err := CheckPattern(pattern); err != nil {
 			return nil, err
 		}
-		g := glob{appendOnly: i >= len(patterns)}
+		g := glob{index: i, appendOnly: i >= len(patterns)}
 		if pattern = path.Clean(pattern); pattern != "." {
 			g.rest = strings.Split(pattern, "/")
 		}
@@ -194,8 +154,13 @@ func (s *scanner) walk(set []found, dir string, globs []glob) ([]found, error) {
 		if f.mode&fs.ModeIrregular != 0 || slices.ContainsFunc(s.skipped, func(v version) bool { return v.inode == f.inode && v.device == f.device }) {
 			continue
 		}
-		matched := slices.ContainsFunc(below, func(g glob) bool { return len(g.rest) == 0 })
-		f.appendOnly = slices.ContainsFunc(below, func(g glob) bool { return len(g.rest) == 0 && g.appendOnly })
+		matched := false
+		for _, g := range below {
+			if len(g.rest) == 0 {
+				matched, f.appendOnly = true, f.appendOnly || g.appendOnly
+				s.matched[g.index] = s.matched[g.index] || f.mode.IsRegular()
+			}
+		}
 		set = append(set, f)
 		before := len(set)
 		if f.mode.IsDir() {
@@ -208,6 +173,15 @@ func (s *scanner) walk(set []found, dir string, globs []glob) ([]found, error) {
 		}
 	}
 	return set, nil
+}
+
+func (s *scanner) unmatched() (patterns []string) {
+	for i, pattern := range s.Patterns {
+		if !s.matched[i] {
+			patterns = append(patterns, pattern)
+		}
+	}
+	return patterns
 }
 
 func busy(format string, args ...any) error {

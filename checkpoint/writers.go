@@ -133,7 +133,7 @@ func unchanged(file disk.File, f found) error {
 		return nil
 	}
 	// Renaming or removing a file moves its change time and leaves its content.
-	if now.size == f.size && now.modified == f.modified && (unix.Lstat(file.Name, &stat) != nil || stat.Ino != f.inode) {
+	if moved := unix.Lstat(file.Name, &stat) != nil || stat.Ino != f.inode; moved && now.size == f.size && now.modified == f.modified {
 		return nil
 	}
 	return changedError(f.path)

@@ -19,9 +19,8 @@ type Job struct {
 	Attempt   int
 	SubmitDir string
 	Nodes     int
-	// Step is the srun that started this process, as number Task, from 0, of Tasks.
-	Step        string
-	Task, Tasks int
+	// Step counts from 1 the srun that started this process, as number Task, from 0, of Tasks.
+	Step, Task, Tasks int
 	// Began is when the attempt started, and Limit, if known, when it must end.
 	Began, Limit time.Time
 }
@@ -39,8 +38,8 @@ func JobFromEnvironment() Job {
 	if array, task := os.Getenv("SLURM_ARRAY_JOB_ID"), os.Getenv("SLURM_ARRAY_TASK_ID"); array != "" && task != "" {
 		job.ID = array + "_" + task
 	}
-	if job.Step = os.Getenv("SLURM_STEP_ID"); job.Step != "" {
-		job.Task, job.Tasks = number("SLURM_PROCID"), number("SLURM_STEP_NUM_TASKS")
+	if os.Getenv("SLURM_STEP_ID") != "" {
+		job.Step, job.Task, job.Tasks = number("SLURM_STEP_ID")+1, number("SLURM_PROCID"), number("SLURM_STEP_NUM_TASKS")
 	}
 	if end := number("SLURM_JOB_END_TIME"); end > 0 {
 		job.Limit = time.Unix(int64(end), 0)

@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"golang.org/x/sys/unix"
 
 	"github.com/reprise/reprise/api"
@@ -31,7 +29,9 @@ type saver struct {
 	// requests ask for a save now; each is closed when that is over.
 	requests chan chan struct{}
 	// cost is how long the last save took.
-	cost       time.Duration
+	cost time.Duration
+	// partial counts the saves in which some pattern matched nothing.
+	partial    int
 	failures   int
 	warning    string
 	progressed bool
@@ -53,12 +53,7 @@ func (s *saver) protect(ctx context.Context) {
 		limit, near := s.nearLimit(started, handled)
 		select {
 		case <-s.program.ended:
-			s.settle(time.Now())
-			s.stillborn = s.worked && s.program.status != 0 && !s.progressed && time.Since(started) < infancy && s.idle(ctx).Same(s.initial)
-			if !s.stillborn { // or else a line in a log would make a checkpoint, and push out a better one
-				s.save(ctx, restWait, true)
-			}
-			s.tidy(ctx)
+			s.finish(ctx, started)
 			return
 		case <-look.C:
 			look.Reset(s.look(ctx))
@@ -115,48 +110,57 @@ func (s *saver) ask(ctx context.Context, patience time.Duration) error {
 	return nil
 }
 
-func (s *saver) save(ctx context.Context, wait time.Duration, urgent bool) {
-	start := time.Now()
+// finish saves what the ended program has left.
+func (s *saver) finish(ctx context.Context, started time.Time) {
+	s.settle(time.Now())
+	s.stillborn = s.worked && s.program.status != 0 && !s.progressed && time.Since(started) < infancy && s.idle(ctx).Same(s.initial)
+	// Were a stillborn program's files saved, a line in a log would make a checkpoint, and push out a better one.
+	if !s.stillborn && s.save(ctx, restWait, true) {
+		s.writer.Unnote(s.Files)
+	}
+	s.tidy(ctx)
+}
+
+// save returns whether the store now has all that there is to save.
+func (s *saver) save(ctx context.Context, wait time.Duration, urgent bool) bool {
 	if _, answered := s.service.briefing(); s.writer == nil && !answered {
-		return // the owner has been told
+		return false // the owner has been told
 	}
-	var saved checkpoint.Saved
-	var err error
-	if s.writer == nil {
-		err = s.claim(ctx)
-	}
-	if err == nil {
-		source := s.Files
-		source.Final = !s.program.running() && s.program.status == 0 && s.program.unharmed()
-		if source.Wait = wait + source.Quiet; source.Validate == nil && source.Ready == "" {
-			source.Vouch = s.vouch
-		}
-		if source.Final {
-			source.Quiet = 0
-		}
-		saved, err = s.writer.Save(ctx, source)
-	}
-	took := time.Since(start)
-	if !saved.Unchanged {
-		s.trace(ctx, "save", start, err)
-	}
-	if err == nil {
-		err = s.awaitParts(ctx, saved, max(wait, took))
-	}
-	if s.unanswered != nil && s.program.running() && (err == nil && saved.Unchanged || errors.Is(err, checkpoint.ErrNoFiles)) {
+	saved, err := s.store(ctx, wait)
+	s.untidy = s.untidy || saved.Sent > 0 || errors.Is(err, checkpoint.ErrBusy)
+	empty := errors.Is(err, checkpoint.ErrNoFiles)
+	if s.unanswered != nil && s.program.running() && (err == nil && saved.Unchanged || empty) {
 		err = s.unanswered
 	}
 	if err != nil {
 		s.failed(err, urgent)
-	} else if s.failures = 0; !saved.Unchanged || s.warning != "" {
-		s.service.report(api.Report{Kind: api.Saved, Checkpoint: saved.ID.String(), At: saved.Taken})
-		if s.warning != "" {
-			s.say("the work is protected again, by checkpoint %s", saved.ID)
-		}
-		s.cost, s.warning, s.progressed = took, "", s.progressed || !saved.Unchanged
-		s.log("saved checkpoint %s: %s (%s sent in %s)", saved.ID, Size(saved.Info), humanize.IBytes(uint64(saved.Sent)), s.cost.Round(time.Millisecond))
+	} else {
+		s.succeeded(saved)
 	}
-	s.untidy = s.untidy || saved.Sent > 0 || errors.Is(err, checkpoint.ErrBusy)
+	return err == nil || empty
+}
+
+func (s *saver) store(ctx context.Context, wait time.Duration) (checkpoint.Saved, error) {
+	if s.writer == nil {
+		if err := s.claim(ctx); err != nil {
+			return checkpoint.Saved{}, err
+		}
+	}
+	source, start := s.Files, time.Now()
+	if source.Final = !s.program.running() && s.program.status == 0 && s.program.unharmed(); source.Final {
+		source.Quiet = 0
+	}
+	if source.Wait = wait + source.Quiet; source.Validate == nil && source.Ready == "" {
+		source.Vouch = s.vouch
+	}
+	saved, err := s.writer.Save(ctx, source)
+	if err != nil {
+		return saved, err
+	}
+	if !saved.Unchanged {
+		s.cost = time.Since(start)
+	}
+	return saved, s.awaitParts(ctx, saved, max(wait, s.cost))
 }
 
 // tidy runs after whoever waited for the save has been told.
@@ -178,27 +182,5 @@ func (s *saver) awaitParts(ctx context.Context, saved checkpoint.Saved, wait tim
 		} else if time.Since(start) > wait {
 			return errors.New("the other nodes have not saved the same step")
 		}
-	}
-}
-
-func quoted(patterns []string) string { return "'" + strings.Join(patterns, "' or '") + "'" }
-
-// failed tells the owner, once for each cause, when saves keep failing or the last chance has gone.
-func (s *saver) failed(err error, urgent bool) {
-	if errors.Is(err, errCutOff) {
-		s.log("the newest files were not saved: %v", err)
-		return
-	}
-	cause, message := err.Error(), err.Error()
-	switch {
-	case errors.Is(err, checkpoint.ErrNoFiles):
-		message = fmt.Sprintf("nothing matches %s in %s; check --checkpoint", quoted(s.Files.Patterns), s.Files.Dir)
-	case errors.Is(err, checkpoint.ErrBusy):
-		cause, message = checkpoint.ErrBusy.Error(), "saves are being skipped, as "+message+"; name a file that stays open with --append-only"
-	}
-	if s.failures++; (s.failures > 1 || urgent) && cause != s.warning {
-		s.warning = cause
-		s.say("the work is not protected: %s", message)
-		s.service.report(api.Report{Kind: api.Unprotected, Message: message})
 	}
 }

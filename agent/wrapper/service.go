@@ -150,7 +150,8 @@ func (s *service) awaitNotices(ctx context.Context) {
 			}
 		}
 		return err
-	}) && pause(ctx, time.Second) {
+	}) {
+		pause(ctx, time.Second) // the service repeats a notice for as long as it stands
 	}
 }
 

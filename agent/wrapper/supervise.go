@@ -17,7 +17,7 @@ func (r *run) supervise(ctx context.Context, restored checkpoint.Restored) (outc
 	resumed := !restored.Taken.IsZero()
 	s := &saver{witness: witness{run: r, worked: resumed}, requests: make(chan chan struct{}, 1)}
 	if s.begin(ctx); resumed {
-		environment = []string{"REPRISE_RESTORED=" + restored.ID.String()}
+		environment = []string{"REPRISE_RESTORED=" + origin(restored)}
 	}
 	p, err := startProgram(r.Command, environment, r.Stdout, r.Stderr)
 	if err != nil {
@@ -41,7 +41,6 @@ func (r *run) supervise(ctx context.Context, restored checkpoint.Restored) (outc
 		case <-finished:
 			if p.status == 0 && held == 0 && r.writer != nil && s.failures == 0 {
 				_ = r.writer.Finish(ctx) // or else its checkpoints are only kept longer
-				r.writer.Unnote(r.Files)
 			}
 			stopped := held != 0 || s.noticed || p.signalledWithJob()
 			return outcome{p.status, stopped, s.stillborn && !stopped}, nil

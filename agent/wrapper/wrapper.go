@@ -14,8 +14,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/reprise/reprise/api"
 	"github.com/reprise/reprise/checkpoint"
 	"github.com/reprise/reprise/checkpoint/store"
@@ -83,9 +81,12 @@ func Run(ctx context.Context, options Options) (int, error) {
 	defer r.watch(ctx)()
 
 	restored, err := r.resume(ctx)
-	if errors.Is(err, store.ErrUnreachable) {
+	switch {
+	case errors.Is(err, context.Canceled):
+		return 128 + int(syscall.SIGTERM), nil
+	case errors.Is(err, store.ErrUnreachable):
 		return 0, r.postpone(ctx, err)
-	} else if err != nil {
+	case err != nil:
 		return 0, err
 	}
 	defer r.sweep(ctx)()
@@ -129,44 +130,21 @@ func (r *run) resume(ctx context.Context) (restored checkpoint.Restored, err err
 	began := time.Now()
 	restored, err = r.writer.Resume(ctx, r.Files)
 	r.trace(ctx, "restore", began, err)
-	if errors.Is(err, checkpoint.ErrNone) {
+	switch {
+	case errors.Is(err, checkpoint.ErrNone):
+		if r.writer.Displaced() && r.Job.Attempt > 1 {
+			r.say("the checkpoints named %s are another submission's; give that --name to use them", r.writer.Name)
+		}
 		r.say("no checkpoint yet: starting from the beginning")
 		r.sayAside(restored)
 		r.service.report(api.Report{Kind: api.Fresh})
-	} else if err != nil {
+	case err != nil:
 		return restored, err
-	} else {
+	default:
 		r.announce(restored)
 	}
 	r.service.flush()
 	return restored, nil
-}
-
-func (r *run) announce(restored checkpoint.Restored) {
-	for _, skipped := range restored.Skipped {
-		r.say("skipped checkpoint %s: %s", skipped.ID, skipped.Problem)
-	}
-	if when := restored.Taken.Local().Format(time.DateTime); restored.InPlace {
-		r.say("restored the work of %s, which outlived the last attempt in %s: %s", when, r.Files.Dir, Size(restored.Info))
-	} else {
-		r.say("restored checkpoint %s of %s: %s", restored.ID, when, Size(restored.Info))
-	}
-	r.sayAside(restored)
-	r.service.report(api.Report{Kind: api.Restored, Checkpoint: restored.ID.String(), At: restored.Taken})
-}
-
-func (r *run) sayAside(restored checkpoint.Restored) {
-	if restored.Aside != "" {
-		r.say("files that were in the way, or perhaps half written, are now in %s", restored.Aside)
-	}
-}
-
-// Size says how large a checkpoint is, for people.
-func Size(info checkpoint.Info) string {
-	if info.Files == 1 {
-		return "1 file, " + humanize.IBytes(uint64(info.Bytes))
-	}
-	return fmt.Sprintf("%d files, %s", info.Files, humanize.IBytes(uint64(info.Bytes)))
 }
 
 // claim opens the store and takes over the step's checkpoints.
@@ -206,13 +184,4 @@ func (r *run) openStore(ctx context.Context) (store.Store, error) {
 		err = store.Prepare(ctx, opened)
 	}
 	return opened, err
-}
-
-// say tells the job's owner, in its stdout.
-func (r *run) say(format string, args ...any) {
-	fmt.Fprintf(r.Stdout, "reprise: "+format+"\n", args...)
-}
-
-func (r *run) log(format string, args ...any) {
-	fmt.Fprintf(r.Stderr, "reprise: "+format+"\n", args...)
 }

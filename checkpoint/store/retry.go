@@ -12,8 +12,8 @@ import (
 	"github.com/reprise/reprise/checkpoint/internal/backoff"
 )
 
-// slowestLink, in bytes a second, sets how long one transfer may take before it counts as stalled.
-const slowestLink = 32 << 10
+// slowLink, in bytes a second, sets how long a transfer may take before it counts as stalled.
+const slowLink = 256 << 10
 
 // Retrying returns a store that repeats each call for as long as patience while s is unreachable.
 func Retrying(s Store, patience time.Duration) Store { return retrying{s, patience} }
@@ -24,21 +24,30 @@ type retrying struct {
 }
 
 func (r retrying) do(ctx context.Context, size int, call func(context.Context) error) error {
-	limit := max(r.patience, 5*time.Second) + time.Duration(size/slowestLink)*time.Second
-	return retry.Do(ctx, backoff.Within(r.patience, 50*time.Millisecond, 2*time.Second), func(context.Context) error {
-		try, cancel := context.WithTimeout(ctx, limit)
+	transfer := time.Duration(size/slowLink) * time.Second
+	limit := max(r.patience, 5*time.Second) + transfer
+	// A large transfer that stalls is tried twice more, with longer each time, even after patience has run out.
+	stalls, waits := 0, backoff.Within(r.patience+min(transfer, r.patience), 50*time.Millisecond, 2*time.Second)
+	stalled := false
+	err := retry.Do(ctx, func(attempt uint64) (time.Duration, bool) {
+		wait, stop := waits(attempt)
+		return max(wait, 0), stop && (!stalled || transfer == 0 || stalls > 2)
+	}, func(context.Context) error {
+		try, cancel := context.WithTimeout(ctx, limit<<(2*stalls))
 		defer cancel()
-		switch err := call(try); {
-		case err != nil && ctx.Err() != nil:
-			return ctx.Err()
-		case errors.Is(err, context.DeadlineExceeded):
-			return retry.RetryableError(fmt.Errorf("%w: %s gave no answer in %s", ErrUnreachable, r.Store, limit))
-		case errors.Is(err, ErrUnreachable):
-			return retry.RetryableError(err)
-		default:
-			return err
+		err := call(try)
+		if stalled = err != nil && try.Err() != nil; stalled {
+			stalls, err = stalls+1, fmt.Errorf("%w: %s gave no answer in %s; check the address and the network", ErrUnreachable, r.Store, limit)
 		}
+		if errors.Is(err, ErrUnreachable) {
+			return retry.RetryableError(err)
+		}
+		return err
 	})
+	if err != nil && ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return err
 }
 
 func (r retrying) prepare(ctx context.Context) error {

@@ -117,6 +117,9 @@ func checkpointSave() *cobra.Command {
 		}
 		return saved, err
 	}, func(w io.Writer, saved checkpoint.Saved) {
+		for _, pattern := range saved.Unmatched {
+			fmt.Fprintf(w, "Nothing matches %q\n", pattern)
+		}
 		for _, time := range saved.Unfinished {
 			fmt.Fprintf(w, "Left out %s, which not every rank has finished\n", time)
 		}

@@ -2,6 +2,8 @@ package main
 
 import (
 	"cmp"
+	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
@@ -45,6 +47,9 @@ In a job the service grants a store. With --store no service is needed, and with
 	_ = cmd.MarkFlagRequired("checkpoint") // it is defined above
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if _, absent := exec.LookPath(args[0]); absent != nil && cmd.ArgsLenAtDash() < 0 && slices.Contains(args, "--") {
+			return usagef("%q stands before the --: put each pattern in quotes, after a flag of its own", args[0])
+		}
 		options.Command, options.Job = args, wrapper.JobFromEnvironment()
 		options.Patience, options.SignalWait = time.Duration(patience), time.Duration(signalWait)
 		options.Stdout, options.Stderr = cmd.OutOrStdout(), cmd.ErrOrStderr()

@@ -67,15 +67,11 @@ func TestRunKeepsStepsAndTasksApart(t *testing.T) {
 	step := func(word string) string {
 		return fmt.Sprintf("cat state 2>/dev/null && exit; echo work of %s$SLURM_ARRAY_TASK_ID > state; sleep 600", word)
 	}
-	inNewFolder := func(attempt int, script string) *wrappedRun {
-		j.env = append(j.env, "TMPDIR=/nowhere")
-		return j.start(attempt, flags, script)
-	}
 	for attempt := 1; attempt <= 2; attempt++ {
 		for _, task := range []string{"1", "2"} {
 			for _, word := range []string{"a", "b"} {
-				j.env = []string{"SLURM_ARRAY_JOB_ID=7", "SLURM_ARRAY_TASK_ID=" + task}
-				if r := inNewFolder(attempt, step(word)); attempt == 1 {
+				j.env = []string{"SLURM_ARRAY_JOB_ID=7", "SLURM_ARRAY_TASK_ID=" + task, "TMPDIR=/nowhere"} // so each folder is new
+				if r := j.start(attempt, flags, step(word)); attempt == 1 {
 					r.awaitSaying("saved checkpoint").evict()
 				} else {
 					r.ends(0, "work of "+word+task)
