@@ -79,7 +79,7 @@ func (t *term) placement(j *tracked, plan requeue.Plan, now time.Time) (to sched
 		}
 		plan.Partition, plan.Stopped = s.Partitions()[0], true
 	}
-	if plan.Stopped && j.live.Eligible.After(now.Add(delayStep)) {
+	if (plan.Stopped || s.Number == 1 && s.In(plan.Partition)) && j.live.Eligible.After(now.Add(delayStep)) {
 		return to, false // it waits anyway, for a start time of its owner's
 	}
 	asked := j.asked.attempt == s.Number && j.asked.partition == plan.Partition

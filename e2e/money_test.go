@@ -231,6 +231,22 @@ func TestARetryWaitsForFundsAndEachPersonSeesTheirOwn(t *testing.T) {
 	}
 }
 
+func TestAnArraysLaterTasksWaitForFunds(t *testing.T) {
+	t.Parallel()
+	b := openBank(t, sitetest.Options{File: "policy: {max_wait: 5s}"}, "")
+	b.Do("project", "add", "chem", "--funds=20")
+	id := b.Submit("while [ ! -e done ]; do sleep 0.1; done; sleep 1", "--account=chem", "--time=60", "--exclusive", "--array=1-3")
+	await.That(t, "two tasks to run, and one to wait", func() bool {
+		jobs := b.Do("jobs")
+		return strings.Count(jobs, "RUNNING") == 2 && strings.Count(jobs, "waits for funds") == 1
+	})
+	b.Write("done", "")
+	b.Expect(id+"_1", "COMPLETED")
+	b.Expect(id+"_2", "COMPLETED")
+	b.Expect(id+"_3", "COMPLETED")
+	b.awaitHeld("chem", "0.00")
+}
+
 // BenchmarkFinanceCheck submits in turn to a cluster with the check, among 1,000 projects, and to one without.
 func BenchmarkFinanceCheck(b *testing.B) {
 	checked, plain := openBank(b, sitetest.Options{}, ""), bank{sitetest.Start(b, sitetest.Options{}), b}

@@ -70,7 +70,7 @@ func BenchmarkJobCharges(b *testing.B) {
 			l := open(b, natstest.JetStream(b))
 			first, second := eviction("ours", 1, 5, 1), eviction("ours", 2, 5, 2)
 			settle(b, l, first)
-			storm(b, "j", between, l)
+			storm(b, between, l)
 			settle(b, l, second)
 			for b.Loop() {
 				wantCharges(b, l, "ours", first, second)

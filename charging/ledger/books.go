@@ -2,7 +2,9 @@ package ledger
 
 import (
 	"fmt"
+	"maps"
 	"slices"
+	"time"
 
 	"github.com/reprise/reprise/catalog"
 	"github.com/reprise/reprise/charging"
@@ -16,12 +18,16 @@ import (
 // It counts for nothing here, and its writer takes it back with the job's next transaction.
 type Books struct {
 	Position uint64
+	// Posted is when the transaction at that position was written.
+	Posted time.Time
 	// Balances are the plain sums of the postings, void claims included.
 	Balances Balances
 	Projects map[string]project.Project
 	// Versions counts the changes to each project.
 	Versions map[string]int
-	Tallies  map[Scope]Tally
+	// Tallies has the projects and their members.
+	Tallies map[Scope]Tally
+	Arrays  map[Scope]Array
 	// Holds has the hold that stands for each job, and Void the IDs of void entries not yet taken back.
 	Holds    map[string]charging.Hold
 	Void     map[string]bool
@@ -43,6 +49,18 @@ type Tally struct {
 	HasFunding bool `json:"-"`
 }
 
+// Array is the tally of an array, which is forgotten once it has long been still.
+type Array struct {
+	Tally
+	Changed time.Time
+}
+
+const (
+	arrayMemory = 180 * 24 * time.Hour
+	// forgetEvery is the number of transactions between looks for such arrays.
+	forgetEvery = 10_000
+)
+
 // Free is what is left to hold. It is negative in an overdraft.
 func (t Tally) Free() catalog.Money { return t.Funded - t.Paid - t.Held }
 
@@ -53,7 +71,7 @@ func (t Tally) Committed() catalog.Money { return t.Paid + t.Held }
 func NewBooks() *Books {
 	return &Books{
 		Balances: Balances{}, Projects: map[string]project.Project{}, Versions: map[string]int{},
-		Tallies: map[Scope]Tally{}, Holds: map[string]charging.Hold{}, Void: map[string]bool{},
+		Tallies: map[Scope]Tally{}, Arrays: map[Scope]Array{}, Holds: map[string]charging.Hold{}, Void: map[string]bool{},
 	}
 }
 
@@ -69,10 +87,7 @@ func (b *Books) Budgeted(name string) bool {
 
 // Room says what is left for a job of the scope, counting its own hold as free.
 func (b *Books) Room(job string, of Scope) charging.Room {
-	array := Tally{}
-	if of.Array != "" {
-		array = b.Tallies[Scope{of.Project, of.Currency, "", of.Array}]
-	}
+	array := b.Arrays[Scope{of.Project, of.Currency, "", of.Array}]
 	room := charging.Room{
 		Budgeted: b.Budgeted(of.Project), Free: b.Tally(of.Project, of.Currency).Free(),
 		Member: b.Tallies[Scope{of.Project, of.Currency, of.Member, ""}].Committed(), MemberLimit: b.Projects[of.Project].MemberLimit,
@@ -99,7 +114,9 @@ func (b *Books) Apply(t Transaction) error {
 	if err := b.Balances.Apply(t); err != nil {
 		return err
 	}
-	b.Position = t.Position
+	if b.Position, b.Posted = t.Position, t.Posted; b.Position%forgetEvery == 0 {
+		maps.DeleteFunc(b.Arrays, func(_ Scope, a Array) bool { return a.Holds == 0 && b.Posted.Sub(a.Changed) > arrayMemory })
+	}
 	if p := t.Project; p != nil {
 		b.Projects[p.Name] = *p
 		b.Versions[p.Name]++
@@ -185,6 +202,12 @@ func (s Scope) levels() []Scope {
 }
 
 func (b *Books) count(scope Scope, change func(*Tally)) {
+	if scope.Array != "" {
+		array := Array{b.Arrays[scope].Tally, b.Posted}
+		change(&array.Tally)
+		b.Arrays[scope] = array
+		return
+	}
 	tally := b.Tallies[scope]
 	change(&tally)
 	if b.Tallies[scope] = tally; tally == (Tally{}) {

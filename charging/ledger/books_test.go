@@ -203,7 +203,7 @@ func TestANewProcessStartsFromTheSummary(t *testing.T) {
 
 	must(t, js.DeleteStream(t.Context(), streamName))
 	another := open(t, js)
-	storm(t, "j", 4, another)
+	storm(t, 4, another)
 	if got := tally(t, open(t, js)); got != (Tally{Subsidy: 4 * catalog.Unit}) {
 		t.Errorf("the summary of another ledger was used: %+v", got)
 	}

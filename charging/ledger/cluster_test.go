@@ -71,7 +71,7 @@ func TestRivalWritersOnThreeReplicasPostOnce(t *testing.T) {
 		}
 		ledgers = append(ledgers, l)
 	}
-	if posted := storm(t, "j", jobs, ledgers...); posted != jobs {
+	if posted := storm(t, jobs, ledgers...); posted != jobs {
 		t.Errorf("%d postings for %d attempts", posted, jobs)
 	}
 	wantBalances(t, ledgers[0], Balances{chem(Subsidy): -jobs * catalog.Unit, chem(Spent): jobs * catalog.Unit})

@@ -89,7 +89,7 @@ func TestEntriesCannotBeRemovedOrLeftToExpire(t *testing.T) {
 
 func TestReadingFromAPosition(t *testing.T) {
 	l := open(t, natstest.JetStream(t))
-	storm(t, "j", 3, l)
+	storm(t, 3, l)
 	for after := range uint64(4) {
 		if got := transactions(t, l, after); len(got) != 3-int(after) || after < 3 && got[0].Position != after+1 {
 			t.Errorf("after %d: %+v", after, got)
@@ -138,7 +138,7 @@ func TestAMissingTransactionIsReported(t *testing.T) {
 			t.Fatal(err)
 		}
 		l := open(t, js)
-		storm(t, "j", 3, l)
+		storm(t, 3, l)
 		if err := stream.DeleteMsg(t.Context(), missing); err != nil {
 			t.Fatal(err)
 		}

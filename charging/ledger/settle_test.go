@@ -223,14 +223,14 @@ func TestTheLastRevisionStandsThroughRepeatsReorderingAndCrashes(t *testing.T) {
 }
 
 // storm settles that many jobs of one project at once, each from every ledger, and counts the postings.
-func storm(t checker, prefix string, jobs int, ledgers ...*Ledger) int {
+func storm(t checker, jobs int, ledgers ...*Ledger) int {
 	t.Helper()
 	var writers errgroup.Group
 	var postings atomic.Int64
 	for job := range jobs {
 		for _, l := range ledgers {
 			writers.Go(func() error {
-				receipt, err := l.Settle(t.Context(), eviction(fmt.Sprint(prefix, job), 1, 1, 1))
+				receipt, err := l.Settle(t.Context(), eviction(fmt.Sprint("j", job), 1, 1, 1))
 				if receipt.Wrote {
 					postings.Add(1)
 				}
@@ -248,7 +248,7 @@ func TestAStormCostsOneWriteAnAttempt(t *testing.T) {
 	const jobs = 10_000
 	js := &watched{JetStream: natstest.JetStream(t)}
 	l := open(t, js)
-	if posted := storm(t, "j", jobs, l); posted != jobs || js.publishes.Load() != jobs {
+	if posted := storm(t, jobs, l); posted != jobs || js.publishes.Load() != jobs {
 		t.Errorf("%d posted by %d publishes", posted, js.publishes.Load())
 	}
 	wantBalances(t, l, Balances{chem(Subsidy): -jobs * catalog.Unit, chem(Spent): jobs * catalog.Unit})

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -32,6 +31,8 @@ type follower struct {
 
 	mutex sync.RWMutex
 	books *Books
+	// whole is false until the books have once reached the ledger's end.
+	whole bool
 }
 
 // View shows the books with every transaction written before the call.
@@ -40,22 +41,27 @@ func (l *Ledger) View(ctx context.Context, look func(*Books)) error {
 	if err := l.catchUp(ctx); err != nil {
 		return fmt.Errorf("read the ledger: %w", err)
 	}
+	if !l.show(look) {
+		return errors.New("read the ledger: it is damaged: see `reprise ledger verify`")
+	}
+	return nil
+}
+
+func (l *Ledger) show(look func(*Books)) bool {
 	l.mutex.RLock()
 	defer l.mutex.RUnlock()
-	look(l.books)
-	return nil
+	if l.whole {
+		look(l.books)
+	}
+	return l.whole
 }
 
 // Glance is View without the round trip: it may lack the latest transactions of other processes.
 func (l *Ledger) Glance(ctx context.Context, look func(*Books)) error {
-	l.mutex.RLock()
-	if l.books == nil {
-		l.mutex.RUnlock()
-		return l.View(ctx, look)
+	if l.show(look) {
+		return nil
 	}
-	defer l.mutex.RUnlock()
-	look(l.books)
-	return nil
+	return l.View(ctx, look)
 }
 
 func (l *Ledger) catchUp(ctx context.Context) error {
@@ -77,43 +83,40 @@ func (l *Ledger) catchUp(ctx context.Context) error {
 	err := l.scan(ctx, books.Position, func(t Transaction) bool {
 		l.mutex.Lock()
 		defer l.mutex.Unlock()
-		broken = books.Apply(t)
+		if broken = books.Apply(t); broken != nil {
+			l.books, l.whole = nil, false
+		}
 		return broken == nil
 	})
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	if broken != nil {
-		l.books = nil
 		return broken
 	}
-	if err == nil {
-		l.books, l.finished = books, reading
+	// A reading that was cut short is kept, so that a long one gets through however brief the callers' patience.
+	if l.books = books; err == nil {
+		l.whole, l.finished = true, reading
 	}
 	return err
 }
 
-// summary is the books at a position. Posted tells this ledger from another of that length.
-type summary struct {
-	Books  *Books
-	Posted time.Time
-}
-
 // loadSummary falls back on empty books, from which the whole ledger is read.
 func (l *Ledger) loadSummary(ctx context.Context) *Books {
-	s := summary{Books: NewBooks()}
+	books := NewBooks()
 	store, err := l.js.ObjectStore(ctx, summaryBucket)
 	if err != nil {
-		return s.Books
+		return books
 	}
 	data, err := store.GetBytes(ctx, summaryName)
-	if err != nil || gob.NewDecoder(bytes.NewReader(data)).Decode(&s) != nil {
+	if err != nil || gob.NewDecoder(bytes.NewReader(data)).Decode(books) != nil {
 		return NewBooks()
 	}
-	if last, err := l.at(ctx, s.Books.Position); err != nil || !last.Posted.Equal(s.Posted) {
+	// The time tells this ledger from another of that length.
+	if last, err := l.at(ctx, books.Position); err != nil || !last.Posted.Equal(books.Posted) {
 		return NewBooks()
 	}
-	l.summarised.Store(s.Books.Position)
-	return s.Books
+	l.summarised.Store(books.Position)
+	return books
 }
 
 // Summarise stores the books once enough is new, so that a process need not read the whole ledger to start.
@@ -128,12 +131,7 @@ func (l *Ledger) Summarise(ctx context.Context) error {
 func (l *Ledger) saveSummary(ctx context.Context) (failed error) {
 	var data bytes.Buffer
 	var position uint64
-	err := l.View(ctx, func(b *Books) {
-		var last Transaction
-		if last, failed = l.at(ctx, b.Position); failed == nil {
-			position, failed = b.Position, gob.NewEncoder(&data).Encode(summary{b, last.Posted})
-		}
-	})
+	err := l.View(ctx, func(b *Books) { position, failed = b.Position, gob.NewEncoder(&data).Encode(b) })
 	if err = errors.Join(err, failed); err != nil {
 		return err
 	}

@@ -171,7 +171,8 @@ func (s *Sheet) Each(take func(Row) error) error {
 		}
 		line, _ := s.rows.FieldPos(0)
 		switch line += s.above; {
-		case !slices.ContainsFunc(cells, filled) || slices.Equal(cells, s.header) || strings.HasPrefix(cells[0], "#"):
+		case !slices.ContainsFunc(cells, filled) || slices.Equal(cells, s.header):
+		case strings.HasPrefix(cells[0], "# ") && !slices.ContainsFunc(cells[1:], filled): // a comment
 		case slices.ContainsFunc(cells[min(len(cells), len(s.header)):], filled):
 			err = fmt.Errorf("it has more cells than the header: put quotes round any cell that holds %q", s.rows.Comma)
 		default:
