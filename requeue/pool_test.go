@@ -137,12 +137,14 @@ func TestAJobOnPaygoReturnsOnceItHasSaved(t *testing.T) {
 		return submit(hbv3, oneNode, append(options, "paygo", "auto", "fallback", "none")...).failBoot().start().wait(time.Hour)
 	}
 	for name, h := range map[string]*history{
-		"spot is still short": onPaygo().save(),
-		"spot has just come":  onPaygo().save().supplied(hbv3),
-		"it has never saved":  onPaygo().supplied(hbv3).wait(20 * time.Minute),
-		"it is nearly done":   onPaygo().save().report(requeue.Work{Estimate: requeue.Estimate{Left: time.Minute, At: dawn.Add(time.Hour)}}).supplied(hbv3).wait(20 * time.Minute),
-		"it has no slack":     onPaygo("finish-by", "+10h30m").save().supplied(hbv3).wait(20 * time.Minute),
-		"it chose paygo":      submit(paygo, oneNode).start().wait(time.Hour).save().supplied(hbv3).wait(20 * time.Minute),
+		"spot is still short":       onPaygo().save(),
+		"spot has just come":        onPaygo().save().supplied(hbv3),
+		"it has never saved":        onPaygo().supplied(hbv3).wait(20 * time.Minute),
+		"it is nearly done":         onPaygo().save().report(requeue.Work{Estimate: requeue.Estimate{Left: time.Minute, At: dawn.Add(time.Hour)}}).supplied(hbv3).wait(20 * time.Minute),
+		"it has no slack":           onPaygo("finish-by", "+10h30m").save().supplied(hbv3).wait(20 * time.Minute),
+		"it has no attempt left":    onPaygo("max-attempts", "1").save().supplied(hbv3).wait(20 * time.Minute),
+		"it could not pay for spot": onPaygo("max-cost", "36").wait(8 * time.Hour).supplied(hbv3).wait(20 * time.Minute).save(),
+		"it chose paygo":            submit(paygo, oneNode).start().wait(time.Hour).save().supplied(hbv3).wait(20 * time.Minute),
 	} {
 		if recall := h.job.Latest().Recall; recall != nil {
 			t.Errorf("%s: %+v", name, recall)

@@ -57,13 +57,24 @@ func (d decision) recall() *Recall {
 		recall.Keep = d.Now.Add(-time.Duration(d.policy.LostWork) / 2)
 		recall.Reason, candidates, queue = "spot is worth a restart", d.worthReturning(here), shortQueue
 	}
-	if len(candidates) == 0 || d.limitReached() != "" {
+	if len(candidates) == 0 {
 		return a.Recall
 	}
-	if recall.Partition, recall.Rejected = d.firstUsable(candidates, queue); recall.Partition == "" {
+	if recall.Partition, recall.Rejected = d.firstUsable(candidates, queue); recall.Partition == "" || !d.couldGoOn(recall) {
 		return a.Recall
 	}
 	return &recall
+}
+
+// couldGoOn reports whether the job, once it has paid for this attempt and used it up, could start where it is recalled to.
+func (d decision) couldGoOn(recall Recall) bool {
+	job := d.job
+	job.Attempts = slices.Clone(job.Attempts)
+	ended := job.Attempt(d.waiting.Number)
+	ended.Exit, ended.Ended = Requeued, d.Now
+	job.Attempt(d.waiting.Number + 1).Plan = &Plan{From: d.waiting.Partition, Partition: recall.Partition, Moved: true}
+	next, rungs := newDecision(job, d.World), d.ladder()
+	return next.limitReached() == "" && next.tooDear(rungs[0], rungs[rungs.index(recall.Partition)]) == ""
 }
 
 // exposed holds in the last minutes in which a job with much unsaved work can still finish on paygo.
