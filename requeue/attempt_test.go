@@ -34,7 +34,7 @@ func TestWhatEndedAnAttempt(t *testing.T) {
 		"failed, then evicted":             {requeue.Failed, 1, losses{cloud(62*m + s/2)}, charging.Failed, 62 * m},
 		"failed under a notice":            {requeue.Failed, 1, losses{notice}, charging.Failed, 62 * m},
 		"failed, and the loss is vague":    {requeue.Failed, 1, losses{loss("n1", requeue.FromScheduler, 61*m, 100*s)}, charging.Failed, 62 * m},
-		"MPI gave up in the same second":   {requeue.Failed, 2, losses{cloud(62*m + s/2)}, charging.Evicted, 62 * m},
+		"MPI gave up in the same second":   {requeue.Failed, 2, losses{cloud(62*m + s/2)}, charging.Evicted, 62*m + s/2},
 		"MPI failed before the loss":       {requeue.Failed, 2, losses{cloud(62*m + 2*s)}, charging.Failed, 62 * m},
 		"timed out on a dead node":         {requeue.TimedOut, 1, losses{cloud(59 * m)}, charging.Evicted, 59 * m},
 		"completed whatever else happened": {requeue.Completed, 2, losses{cloud(m)}, charging.Completed, 62 * m},
