@@ -51,8 +51,8 @@ func (v *viewer) received() []string {
 // startCollector runs a real collector with the compose stack's settings, but exporting JSON.
 func startCollector(t *testing.T) (endpoint string, v *viewer) {
 	address, v := sitetest.FreeAddress(t), serveViewer(t)
-	cmd := exec.Command("otelcol", "--config=../local/collector.yaml", "--set=exporters.otlp_http.encoding=json")
-	cmd.Env = []string{"LISTEN=" + address, "VIEWER=" + v.URL}
+	cmd := exec.Command("otelcol", "--config=../local/collector.yaml", "--config=env:MORE")
+	cmd.Env = []string{"LISTEN=" + address, "VIEWER=" + v.URL, "MORE=exporters: {otlp_http: {encoding: json}}"}
 	sitetest.Spawn(t, cmd)
 	await.That(t, "the collector", func() bool { return get(http.DefaultClient, "http://"+address) != "" })
 	return "http://" + address, v
