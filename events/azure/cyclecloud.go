@@ -25,6 +25,8 @@ var endings = map[string]events.Type{
 	"spotevicted": events.NodeEvicted, "vmdisappeared": events.NodeFailed, "allocationfailed": events.NodeProvisionFailed,
 }
 
+var tiers = map[string]catalog.Tier{"spot": catalog.Spot, "regular": catalog.Paygo}
+
 func readCycleCloud(name string, at time.Time, data []byte, site *catalog.Site) (finding, error) {
 	var d cycleCloudData
 	if err := json.Unmarshal(data, &d); err != nil {
@@ -59,8 +61,10 @@ func readCycleCloud(name string, at time.Time, data []byte, site *catalog.Site) 
 			f.Since = f.at.Add(-seconds(d.Timing.Started)).UTC()
 		}
 	}
-	if f.kind == events.NodeProvisionFailed {
-		f.Partition = d.partition(site)
+	f.VM, f.Tier = d.VMSku, string(tiers[strings.ToLower(d.Priority)])
+	// A size or priority that the site does not know cools no pool.
+	if p, err := site.Partition(f.Tier + "-" + f.VM); err == nil && f.kind == events.NodeProvisionFailed {
+		f.Partition = p.Name
 	}
 	return f, nil
 }
@@ -68,13 +72,4 @@ func readCycleCloud(name string, at time.Time, data []byte, site *catalog.Site) 
 func seconds(s float64) time.Duration {
 	const tenYears = 10 * 365 * 24 * 3600
 	return time.Duration(min(max(s, 0), tenYears) * float64(time.Second))
-}
-
-// partition is empty for a size or priority that the site does not know.
-func (d cycleCloudData) partition(site *catalog.Site) string {
-	tier := map[string]catalog.Tier{"spot": catalog.Spot, "regular": catalog.Paygo}[strings.ToLower(d.Priority)]
-	if p, err := site.Partition(string(tier) + "-" + d.VMSku); err == nil {
-		return p.Name
-	}
-	return ""
 }
