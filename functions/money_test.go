@@ -267,6 +267,25 @@ func TestTheBooksStayRightThroughRepeatsReorderingAndCrashes(t *testing.T) {
 	}
 }
 
+// The record may end up as it began, wanting and knowing of no hold, while the ledger has one.
+func TestAHoldThatACrashHidIsStillReleased(t *testing.T) {
+	t.Parallel()
+	tr := openTreasury(t, "")
+	tr.fund("chem", 1000, nil)
+	for crash := range int64(9) {
+		st := budgeted(fmt.Sprint(crash), "chem", requeue.Options{})
+		tr.crashAt.Store(crash)
+		_ = tr.Dispatch(t.Context(), st.events[0]) // it never comes again
+		tr.crashAt.Store(0)
+		st.events, st.now = nil, st.now.Add(s)
+		st.end(requeue.Cancelled)
+		tr.hear(st)
+		if held := tr.tally("chem").Held; held != 0 {
+			t.Fatalf("a crash at %d left %s held", crash, held)
+		}
+	}
+}
+
 func TestTheEdgesOfCharging(t *testing.T) {
 	t.Parallel()
 	tr := openTreasury(t, "  - {size: hbv2-120, tier: spot, hourly: 120, from: 2027-03-01T06:30:00Z}\n")
