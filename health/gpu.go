@@ -2,6 +2,7 @@ package health
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -31,7 +32,10 @@ var gpuFaults = map[string]string{
 // slowdowns are the clock reasons for hardware, heat and the power brake. Idleness and the power cap are normal.
 const slowdowns = 0x8 | 0x20 | 0x40 | 0x80
 
-var gpuHeader = regexp.MustCompile(`(?:^|,)\s*(?:index|name|driver_version|remapped_rows\.\w+|clocks_\w+\.active)\s*(?:,|$)`)
+var gpuHeader = regexp.MustCompile(`(?i)(?:^|,)\s*(?:index|name|driver_version|remapped_rows\.\w+|clocks_\w+\.active)\s*(?:,|$)`)
+
+// plainCSV undoes what a spreadsheet does to a table.
+var plainCSV = strings.NewReplacer(`"`, "", ";", ",", "\t", ",")
 
 // readGPUs reads one or more of nvidia-smi's CSV tables, each with a row for every GPU.
 func readGPUs(output string, standard Standard) []Result {
@@ -39,20 +43,25 @@ func readGPUs(output string, standard Standard) []Result {
 	if m, ok := said(output, gpuErrors); ok {
 		r = r.Mark(m.verdict, "%s", m.meaning)
 	}
-	header, gpu, count := strings.Split(GPUQuery, ","), 0, 0
-	for line := range strings.Lines(output) {
+	header, seen, count, examined := strings.Split(GPUQuery, ","), map[string]bool{}, 0, false
+	for line := range strings.Lines(plainCSV.Replace(output)) {
 		line = strings.TrimSpace(line)
 		switch cells := strings.Split(line, ","); {
 		case gpuHeader.MatchString(line):
-			header, gpu = cells, 0
-		case line == "":
+			header, seen = strings.Split(strings.ToLower(line), ","), map[string]bool{}
+		case strings.Trim(line, ",-= ") == "":
 		case len(cells) == len(header):
+			// A GPU that is sampled twice is still one.
+			gpu := strconv.Itoa(len(seen))
+			if i := slices.IndexFunc(header, func(field string) bool { return strings.TrimSpace(field) == "index" }); i >= 0 {
+				gpu = strings.TrimSpace(cells[i])
+			}
 			for i, cell := range cells {
 				field, _, _ := strings.Cut(strings.TrimSpace(header[i]), " ")
-				r = readGPUField(r, gpu, field, strings.TrimSpace(cell))
+				r, examined = readGPUField(r, gpu, field, strings.TrimSpace(cell)), examined || gpuFaults[field] != ""
 			}
-			gpu++
-			count = max(count, gpu)
+			seen[gpu] = true
+			count = max(count, len(seen))
 		case len(cells) > 1:
 			r = r.Mark(Unknown, "a row does not match its header: run nvidia-smi --query-gpu=%s --format=csv", GPUQuery)
 		}
@@ -63,22 +72,24 @@ func readGPUs(output string, standard Standard) []Result {
 		r = r.Mark(Unknown, "there is no table of GPUs: run nvidia-smi --query-gpu=%s --format=csv", GPUQuery)
 	} else if count < standard.GPUs && r.Verdict != Unknown {
 		r = r.Mark(Fail, "%d of %d GPUs are there", count, standard.GPUs)
+	} else if !examined {
+		r = r.Mark(Unknown, "the table says nothing of memory errors: run nvidia-smi --query-gpu=%s --format=csv", GPUQuery)
 	}
 	return []Result{r}
 }
 
-func readGPUField(r Result, gpu int, field, cell string) Result {
+func readGPUField(r Result, gpu, field, cell string) Result {
 	value, _ := number(cell)
 	switch fault, grave := gpuFaults[field]; {
 	case grave && (value > 0 || strings.EqualFold(cell, "Yes")):
-		return r.Mark(Fail, "GPU %d has %s", gpu, fault)
+		return r.Mark(Fail, "GPU %s has %s", gpu, fault)
 	case field == "driver_version" && r.Verdict == OK:
 		r.Reason = "driver " + cell[:min(len(cell), 40)]
 	case field == "temperature.gpu" && value > 0:
 		r.Details["temperature"] = max(r.Details["temperature"], value)
 	case field == "clocks_event_reasons.active", field == "clocks_throttle_reasons.active":
 		if reasons, err := strconv.ParseUint(cell, 0, 64); err == nil && reasons&slowdowns != 0 {
-			return r.Mark(Warn, "GPU %d is slowed by heat or its power supply (reasons %#x)", gpu, reasons)
+			return r.Mark(Warn, "GPU %s is slowed by heat or its power supply (reasons %#x)", gpu, reasons)
 		}
 	}
 	return r

@@ -26,6 +26,7 @@ var tools = []struct {
 
 // Judge reads the output of any known tool. It returns nothing if the text is from none of them.
 func Judge(output string, standard Standard) []Result {
+	output = strings.ReplaceAll(output, "\r", "\n")
 	for _, tool := range tools {
 		for _, mark := range tool.marks {
 			if !strings.Contains(output, mark) {

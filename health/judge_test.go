@@ -71,6 +71,9 @@ var outputs = []struct {
 
 	{"a GPU", "nch", gpu, health.OK, 1},
 	{"one of two", "nch-80", gpu, health.Fail, 1},
+	{"one, sampled twice", "nch-80", gpu + ",,,,,,,,\n" + gpu, health.Fail, 1},
+	{"from a spreadsheet", "nch", "Index;Name;ECC.errors.uncorrected.volatile.total\n0;\"NVIDIA A10\";\"3\"\n", health.Fail, 1},
+	{"only names", "nch", "index, name\n0, NVIDIA A10\n", health.Unknown, 1},
 	{"uncorrected errors", "nch", strings.Replace(gpu, "2, 0,", "2, 1,", 1), health.Fail, 1},
 	{"a pending remap", "nch", gpu + "remapped_rows.pending, remapped_rows.failure\n1, 0\n", health.Fail, 1},
 	{"a power cap", "nch", gpu + "index, clocks_event_reasons.active\n0, 0x0000000000000005\n", health.OK, 1},
@@ -92,7 +95,7 @@ func standard(t testing.TB, site *catalog.Site, size string) health.Standard {
 
 func TestJudge(t *testing.T) {
 	for _, c := range outputs {
-		for _, text := range []string{c.text, strings.ReplaceAll(c.text, "\n", "\r\n")} {
+		for _, text := range []string{c.text, strings.ReplaceAll(c.text, "\n", "\r\n"), strings.ReplaceAll(c.text, "\n", "\r")} {
 			r, value := health.Worst(health.Judge(text, standard(t, catalog.Default(), c.size))), none
 			if r.Value != nil {
 				value = *r.Value
