@@ -43,6 +43,7 @@ type Agent struct {
 
 // Run returns when ctx ends, or if the service refuses the agent. It outlasts outages.
 func (a *Agent) Run(ctx context.Context) error {
+	shed()
 	a.fit = time.Now()
 	notices := make(chan []azure.Notice)
 	if a.Metadata != nil {

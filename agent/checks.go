@@ -67,6 +67,7 @@ func (c *Checks) obey(ctx context.Context) {
 			wanted, cancel := context.WithCancelCause(ctx)
 			current, abandon = order, cancel
 			working.Go(func() {
+				defer shed()
 				defer cancel(nil)
 				answer := health.Answer{Report: c.carryOut(wanted, order), Round: order.Round}
 				if answer.Run = order.Run; wanted.Err() != nil {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -153,6 +154,7 @@ func (e equations) solvedBy(x []float64) bool {
 // triad runs STREAM's last kernel on all CPUs together, each on its own arrays, which are far larger than its cache.
 func (n Node) triad(ctx context.Context) health.Result {
 	const arrays, word, passes = 3, 8, 4
+	defer debug.FreeOSMemory() // HPL, which may come next, wants nearly all of it
 	cpus := runtime.NumCPU()
 	memory, _ := system()
 	length := int(min(96*mib, memory*mib/4/int64(cpus)) / arrays / word)

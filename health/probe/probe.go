@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"regexp"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -75,7 +74,6 @@ func (n Node) Check(ctx context.Context, suite health.Task) health.Report {
 	}
 	ctx, stop := n.guard(ctx, limit)
 	defer stop()
-	defer debug.FreeOSMemory() // the memory is the next job's
 	var results []health.Result
 	var skipped []string
 	for _, c := range n.suite(suite) {
