@@ -77,12 +77,12 @@ func (s *Site) Limits(p Partition, used func(partition string) int) (limits []Li
 		}
 		free := *value
 		for _, other := range s.partitions {
-			if !shares(other) {
-				continue
-			} else if kind.InVCPUs() {
-				free -= used(other.Name) * other.Size.VCPUs
-			} else {
-				free -= used(other.Name)
+			each := 1
+			if kind.InVCPUs() {
+				each = other.Size.VCPUs
+			}
+			if shares(other) {
+				free -= each * used(other.Name)
 			}
 		}
 		limits = append(limits, p.Size.Limit(kind, free, "site file"))

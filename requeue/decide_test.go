@@ -27,6 +27,7 @@ func TestWhereAJobGoes(t *testing.T) {
 		"no checkpoints leaves sooner":  {job().unwrapped(time.Hour).unwrapped(time.Hour), hbv2, "2 attempts in a row"},
 		"several nodes leave sooner":    {submit(hbv3, twoNodes).stall().stall(), hbv2, "2 attempts in a row"},
 		"a long restartable attempt":    {job("restartable", "").unwrapped(time.Hour).unwrapped(time.Hour).unwrapped(time.Hour), hbv3, "at once"},
+		"a short restartable attempt":   {job("restartable", "").unwrapped(time.Minute).unwrapped(time.Minute), hbv3, "backoff"},
 		"failed boot":                   {job().failBoot(), hbv2, "fail to boot"},
 		"just short of the wait":        {job().stall().wait(29 * time.Minute), hbv3, "at once"},
 		"long wait":                     {job().stall().wait(30 * time.Minute), hbv2, "waited 30m"},

@@ -23,8 +23,8 @@ func (h *history) short(partition string, kind requeue.Failure) *history {
 	return h.learn(partition, func(p *requeue.Pool) { p.FailBoot(h.world.Now, kind) })
 }
 
-func (h *history) supplied(partition string) *history {
-	return h.learn(partition, func(p *requeue.Pool) { p.Supply(h.world.Now, 0) })
+func (h *history) supplied() *history {
+	return h.learn(hbv3, func(p *requeue.Pool) { p.Supply(h.world.Now, 0) })
 }
 
 func (h *history) start() *history {
@@ -138,20 +138,20 @@ func TestAJobOnPaygoReturnsOnceItHasSaved(t *testing.T) {
 	}
 	for name, h := range map[string]*history{
 		"spot is still short":       onPaygo().save(),
-		"spot has just come":        onPaygo().save().supplied(hbv3),
-		"it has never saved":        onPaygo().supplied(hbv3).wait(20 * time.Minute),
-		"it is nearly done":         onPaygo().save().report(requeue.Work{Estimate: requeue.Estimate{Left: time.Minute, At: dawn.Add(time.Hour)}}).supplied(hbv3).wait(20 * time.Minute),
-		"it has no slack":           onPaygo("finish-by", "+10h30m").save().supplied(hbv3).wait(20 * time.Minute),
-		"it has no attempt left":    onPaygo("max-attempts", "1").save().supplied(hbv3).wait(20 * time.Minute),
-		"it could not pay for spot": onPaygo("max-cost", "36").wait(8 * time.Hour).supplied(hbv3).wait(20 * time.Minute).save(),
-		"it chose paygo":            submit(paygo, oneNode).start().wait(time.Hour).save().supplied(hbv3).wait(20 * time.Minute),
+		"spot has just come":        onPaygo().save().supplied(),
+		"it has never saved":        onPaygo().supplied().wait(20 * time.Minute),
+		"it is nearly done":         onPaygo().save().report(requeue.Work{Estimate: requeue.Estimate{Left: time.Minute, At: dawn.Add(time.Hour)}}).supplied().wait(20 * time.Minute),
+		"it has no slack":           onPaygo("finish-by", "+10h30m").save().supplied().wait(20 * time.Minute),
+		"it has no attempt left":    onPaygo("max-attempts", "1").save().supplied().wait(20 * time.Minute),
+		"it could not pay for spot": onPaygo("max-cost", "36").wait(8 * time.Hour).supplied().wait(20 * time.Minute).save(),
+		"it chose paygo":            submit(paygo, oneNode).start().wait(time.Hour).save().supplied().wait(20 * time.Minute),
 	} {
 		if recall := h.job.Latest().Recall; recall != nil {
 			t.Errorf("%s: %+v", name, recall)
 		}
 	}
 
-	h := onPaygo().save().supplied(hbv3).wait(20 * time.Minute)
+	h := onPaygo().save().supplied().wait(20 * time.Minute)
 	if h.report(requeue.Work{Ready: h.world.Now}).job.Latest().ReadyToMove() || !h.save().job.Latest().ReadyToMove() {
 		t.Fatalf("it is to move on a fresh checkpoint, and only then: %+v", h.job.Latest())
 	}

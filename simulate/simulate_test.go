@@ -2,6 +2,7 @@ package simulate_test
 
 import (
 	"encoding/xml"
+	"errors"
 	"io"
 	"slices"
 	"strings"
@@ -119,7 +120,7 @@ func TestEveryPolicyCanBeDrawn(t *testing.T) {
 		for decoder := xml.NewDecoder(strings.NewReader(svg)); err == nil; {
 			_, err = decoder.Token()
 		}
-		if err != io.EOF || !strings.Contains(svg, "#1d6fb8") || strings.Contains(svg, "#c2570c") == (policy == "stock") {
+		if !errors.Is(err, io.EOF) || !strings.Contains(svg, "#1d6fb8") || strings.Contains(svg, "#c2570c") == (policy == "stock") {
 			t.Errorf("%s: %v\n%s", policy, err, svg)
 		}
 	}
