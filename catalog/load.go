@@ -97,6 +97,7 @@ func (s *Site) read(root *yaml.Node, folder string, priceLists []string) error {
 		"policy":              s.Policy.read,
 		"charging":            s.Charging.read,
 		"health":              s.Health.read,
+		"notifications":       s.Notifications.read,
 		"service":             s.Service.read,
 	})(root)
 	if err != nil {

@@ -19,6 +19,8 @@ type Site struct {
 	Health   Health
 	Quotas   Quotas
 
+	Notifications Notifications
+
 	sizes      []Size
 	partitions []Partition
 	prices     map[offer][]datedPrice

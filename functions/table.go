@@ -73,6 +73,7 @@ var Table = []Function{
 		events.HealthReported, events.AttemptEnded, events.JobEnded}},
 	{Name: "survey", Handle: surveying, Every: 2 * time.Second},
 	{Name: "limits", Handle: readLimits, Every: time.Minute},
+	{Name: "notify", Handle: notifying, Every: 15 * time.Second},
 	{Name: "sweep", Handle: sweep, Every: 30 * time.Second},
 }
 

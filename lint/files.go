@@ -95,7 +95,7 @@ func (r *review) localResults() {
 		}
 		if !told && nodeLocal.MatchString(c.dir) && !c.isChore() && !c.namesDurablePlace() {
 			told = true
-			r.add("local-result", Warning, c.line, "this runs on the node's own disk, "+lost+", and nothing copies its results off", `afterwards, copy them to "$SLURM_SUBMIT_DIR"`)
+			r.add("local-result", Warning, c.line, "this runs on the node's own disk, "+lost+", and nothing copies its results off", "afterwards copy them to $SLURM_SUBMIT_DIR, or use `reprise run --results`")
 		}
 		for _, word := range slices.Concat(c.words, c.reads) {
 			used[c.resolve(word)] = true

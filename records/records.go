@@ -22,6 +22,7 @@ type Store struct {
 	Lease Single[Lease]
 
 	Scripts Scripts
+	Outbox  Outbox
 
 	Health Health
 	// Shortages holds the history of each pool, apart from the record that every decision reads.
@@ -69,6 +70,10 @@ func Open(ctx context.Context, js jetstream.JetStream, site *catalog.Site) (*Sto
 	if err != nil {
 		return nil, err
 	}
+	outbox, err := openOutbox(ctx, js)
+	if err != nil {
+		return nil, err
+	}
 	vms, err := openVMs(ctx, js)
 	if err != nil {
 		return nil, err
@@ -79,6 +84,7 @@ func Open(ctx context.Context, js jetstream.JetStream, site *catalog.Site) (*Sto
 	}
 	return &Store{
 		Scripts: scripts,
+		Outbox:  outbox,
 
 		VMs:   vms,
 		Jobs:  Jobs{Bucket[requeue.Job]{&jobs}, &open, site.Charging},

@@ -15,7 +15,7 @@ func rootCommand() *cobra.Command {
 	s := addSettings(root)
 	for _, command := range []func(*settings) *cobra.Command{
 		estimateCommand, pricesCommand, projectCommand, ledgerCommand,
-		lintCommand, submitCommand, templateCommand,
+		lintCommand, submitCommand, templateCommand, validateCommand,
 		estimateCommand,
 		runCommand,
 		checkpointCommand,

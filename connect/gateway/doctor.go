@@ -15,6 +15,7 @@ func (g *Gateway) doctor(ctx context.Context, _ call) (any, error) {
 		findings[0] = doctor.Fault("service", err.Error(), "see the findings below, and the service's log")
 	}
 	findings = append(findings, g.checkEvents(ctx), g.Stores.Check(ctx))
+	findings = append(findings, g.checkNotifications(ctx)...)
 	if g.Connector != nil {
 		findings = append(findings, g.checkActing(ctx), g.checkBudgets(ctx))
 		findings = append(findings, g.checkNodes(ctx)...)
