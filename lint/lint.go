@@ -150,12 +150,13 @@ func (r *review) readWishes() {
 }
 
 func (r *review) readPartitions() {
-	for name := range strings.FieldsFuncSeq(r.Partition, func(c rune) bool { return c == ',' }) {
+	names := strings.FieldsFunc(r.Partition, func(c rune) bool { return c == ',' })
+	for _, name := range names[:min(len(names), maxFindings)] {
 		if p, err := r.site.Partition(name); err != nil {
 			// Only Slurm knows for sure that there is no such partition.
 			message, mend := causeAndMend(err)
 			r.add("partition", Warning, r.lineOf("partition"), message, mend)
-		} else if len(r.partitions) < maxFindings {
+		} else {
 			r.partitions = append(r.partitions, p)
 		}
 	}

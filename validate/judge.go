@@ -159,11 +159,11 @@ func (t Trial) recovery(targets Targets) []Evidence {
 			next = a
 		}
 	}
-	// Whatever was saved counts only if it was then restored.
+	// Whatever was saved counts only if it was then restored, and was saved before the fault: a real one may give no time for more.
 	lost := within(after+"work lost", time.Duration(hit.Ran), targets.LostWork)
 	switch {
 	case next.Restored && hit.WorkLost != nil:
-		lost = within(lost.What, time.Duration(*hit.WorkLost), targets.LostWork)
+		lost = within(lost.What, time.Duration(max(*hit.WorkLost, t.Unsaved)), targets.LostWork)
 	case next.Restored:
 		lost = within(lost.What, time.Duration(t.Unsaved), targets.LostWork)
 	case t.Job.Options.Restartable && lost.Status == Failed:
