@@ -52,7 +52,7 @@ var shells = regexp.MustCompile(`^#![^\n]*\b(ba|da|k)?sh\b`)
 
 const (
 	// maxBody is far above any script that a person wrote, and bounds the parser's stack.
-	maxBody = 256 << 10
+	maxBody = 64 << 10
 	// maxValue stops variables that are made of each other from growing without end.
 	maxValue = 1024
 )
@@ -62,7 +62,7 @@ func (r *review) readBody() {
 		return
 	}
 	if len(r.Text) > maxBody {
-		r.add("shell", Advice, 1, "the script is over 256 KiB, so only its directives were checked", "move its data to a file of its own")
+		r.add("shell", Advice, 1, "the script is over 64 KiB, so only its directives were checked", "move its data to a file of its own")
 		return
 	}
 	file, err := syntax.NewParser(syntax.KeepComments(true)).Parse(bytes.NewReader(r.Text), "")

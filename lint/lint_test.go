@@ -90,6 +90,7 @@ func TestEachRuleNamesItsLine(t *testing.T) {
 		{short + "#REPRISE --paygo=yes", "3 reprise-option!"},
 		{short + "if true; then", "3 shell"},
 		{"#!/bin/sh\r\n#SBATCH -t 5\r\n", "1 line-endings"},
+		{short + strings.Repeat("(", 250_000), "1 shell"},
 		{short + " #SBATCH -N 2\n#sbatch -N 2\nmodule load x\n#SBATCH -N 2", "3 ignored-directive, 4 ignored-directive, 6 ignored-directive"},
 		{short + "#SBATCH -o $HOME/out", "3 unexpanded"},
 		{"#SBATCH -t 5 -p spot-hbv3-12", "2 partition"},
