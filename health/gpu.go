@@ -68,11 +68,12 @@ func readGPUs(output string, standard Standard) []Result {
 	}
 	found := float64(count)
 	r.Value = &found
-	if count == 0 {
+	switch {
+	case count == 0:
 		r = r.Mark(Unknown, "there is no table of GPUs: run nvidia-smi --query-gpu=%s --format=csv", GPUQuery)
-	} else if count < standard.GPUs && r.Verdict != Unknown {
+	case count < standard.GPUs && r.Verdict != Unknown:
 		r = r.Mark(Fail, "%d of %d GPUs are there", count, standard.GPUs)
-	} else if !examined {
+	case !examined:
 		r = r.Mark(Unknown, "the table says nothing of memory errors: run nvidia-smi --query-gpu=%s --format=csv", GPUQuery)
 	}
 	return []Result{r}
