@@ -82,15 +82,16 @@ type term struct {
 
 	checks checks
 
-	paused   bool
-	looked   time.Time     // when the last look at the whole queue began, by this host's clock
-	lookCost time.Duration // how long it took
-	nextWave time.Time
-	stamped  time.Time
-	due      time.Time // when the next timed action is
-	troubles map[string]string
-	notes    sync.WaitGroup
-	noting   chan struct{} // bounds the notes being written
+	paused    bool
+	looked    time.Time     // when the last look at the whole queue began, by this host's clock
+	lookCost  time.Duration // how long it took
+	nodesSeen time.Time
+	nextWave  time.Time
+	stamped   time.Time
+	due       time.Time // when the next timed action is
+	troubles  map[string]string
+	notes     sync.WaitGroup
+	noting    chan struct{} // bounds the notes being written
 }
 
 func (c *Connector) serve(ctx context.Context) error {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/reprise/reprise/charging"
 	"github.com/reprise/reprise/requeue"
 	"github.com/reprise/reprise/scheduler"
 )
@@ -126,11 +127,24 @@ func (t *term) see(ctx context.Context, job scheduler.Job) error {
 func (t *term) allocate(s *requeue.Sighting, job scheduler.Job) {
 	s.Nodes, s.Started, s.Blocker = job.Nodes, job.Started.UTC(), ""
 	if job.CPUs > 0 && s.CPUs == 0 {
-		s.CPUs, s.NodeCPUs = job.CPUs, 0
-		for _, name := range job.Nodes {
-			s.NodeCPUs += t.machine(name).CPUs
-		}
+		s.CPUs, s.NodeCPUs = t.share(job)
 	}
+}
+
+// share is the largest part of its nodes' CPUs, memory or GPUs that the job keeps from others, counted in CPUs.
+func (t *term) share(job scheduler.Job) (cpus, of int) {
+	var memory int64
+	for _, name := range job.Nodes {
+		of, memory = of+t.machine(name).CPUs, memory+t.machine(name).MemoryMiB
+	}
+	inCPUs := func(part, whole int64) int {
+		if whole == 0 {
+			return 0
+		}
+		return int(min(part, whole) * int64(of) / whole)
+	}
+	p, _ := t.Site.Partition(job.Partition) // an unknown one has no GPUs
+	return max(job.CPUs, inCPUs(job.MemoryMiB, memory), inCPUs(int64(job.Needs.GPUsPerNode), int64(p.Size.GPUs))), of
 }
 
 // seeWaiting notes what a job waits on, and whether a person has taken it in hand.
@@ -139,8 +153,8 @@ func (t *term) seeWaiting(j *tracked, s *requeue.Sighting, before scheduler.Job)
 	wasBlocked := s.Blocker != ""
 	if s.Blocker = ""; job.Held || job.Blocked {
 		s.Blocker = job.Reason
-	} else if job.Attempt == 1 && j.record.Latest().Plan == nil && job.Eligible.After(t.Now().Add(2*time.Second)) {
-		s.Blocker = "BeginTime" // its owner's, which a move would undo
+	} else if j.waitsByChoice(*s) && job.Eligible.After(t.Now().Add(2*time.Second)) {
+		s.Blocker = "BeginTime" // not Reprise's, so a move must not undo it
 	} else if wasBlocked {
 		s.Unblocked = t.Now().UTC()
 	}
@@ -160,6 +174,14 @@ func (t *term) seeWaiting(j *tracked, s *requeue.Sighting, before scheduler.Job)
 	if sameWait && !job.Eligible.Equal(before.Eligible) && job.Eligible.After(t.Now().Add(2*time.Second)) {
 		s.Manual = true
 	}
+}
+
+// waitsByChoice reports whether a person, and no loss, put the attempt in the queue or set its start.
+func (j *tracked) waitsByChoice(s requeue.Sighting) bool {
+	if latest := j.record.Latest(); latest.Plan != nil {
+		return false
+	}
+	return s.Manual || s.Number == 1 || s.Number <= len(j.record.Attempts) && j.record.Attempts[s.Number-2].Outcome() == charging.Cancelled
 }
 
 // closeEarlier ends the attempts that the job has left behind.

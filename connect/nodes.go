@@ -1,6 +1,7 @@
 package connect
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -59,10 +60,14 @@ func (t *term) seatJobs() {
 
 // lookAtNodes publishes what has happened to the nodes since the last look.
 func (t *term) lookAtNodes(ctx context.Context) error {
+	began := t.Now()
 	nodes, err := t.Scheduler.Nodes(ctx)
 	if err != nil {
 		return err
 	}
+	// A new VM is dated to the last look, not this one, or it would void a loss or notice in between.
+	lastLook := cmp.Or(t.nodesSeen, began)
+	t.nodesSeen = began
 	lost, listed := map[string]time.Time{}, map[string]bool{}
 	for _, node := range nodes {
 		listed[node.Name] = true
@@ -73,9 +78,9 @@ func (t *term) lookAtNodes(ctx context.Context) error {
 		case node.Down && !before.Down && !m.ours() && !node.Since.IsZero():
 			lost[node.Name] = t.reportDown(ctx, m)
 		case node.Booting && !before.Booting:
-			t.event(ctx, events.NodeProvisioning, node.Name, t.Now(), events.Node{})
+			t.event(ctx, events.NodeProvisioning, node.Name, lastLook, events.Node{})
 		case !m.outOfService() && (before.Down || before.Drained && strings.HasPrefix(before.Reason, ourReason)):
-			t.event(ctx, events.NodeReady, node.Name, t.Now(), events.Node{})
+			t.event(ctx, events.NodeReady, node.Name, later(lastLook, before.Since), events.Node{})
 		}
 	}
 	for name, m := range t.nodes {

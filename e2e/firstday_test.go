@@ -47,11 +47,15 @@ func TestActingIsLimitedAndCanBePaused(t *testing.T) {
 	pilot, other := s.Submit(once, "--account=pilot"), s.Submit(once, "--account=other")
 	pilotNode, otherNode := s.Running(pilot, 1)[0], s.Running(other, 1)[0]
 	s.Evict(otherNode)
-	await.That(t, "its report", func() bool { return strings.Contains(s.Service.Log(), "would have marked a node down node="+otherNode) })
+	await.That(t, "its report", func() bool {
+		return strings.Contains(s.Service.Log(), `would have marked a node down" node=`+otherNode)
+	})
 
 	s.Do("pause")
 	s.Evict(pilotNode)
-	await.That(t, "its report", func() bool { return strings.Contains(s.Service.Log(), "would have marked a node down node="+pilotNode) })
+	await.That(t, "its report", func() bool {
+		return strings.Contains(s.Service.Log(), `would have marked a node down" node=`+pilotNode)
+	})
 	s.AwaitState(pilot, "RUNNING")
 	s.Do("resume")
 	s.Expect(pilot, "EVICTED COMPLETED")

@@ -146,6 +146,21 @@ func TestEveryKindOfJobOnALostNode(t *testing.T) {
 	}
 }
 
+func TestAJobPaysForWhatItKeepsFromOthers(t *testing.T) {
+	t.Parallel()
+	s := sitetest.Start(t, sitetest.Options{})
+	jobs := map[string]int64{ // millionths a second, of 1000 for the whole node
+		s.Submit("sleep 1", "--partition="+paygo, "--ntasks=30", "--mem=1"):     250,
+		s.Submit("sleep 1", "--partition="+paygo, "--ntasks=1", "--mem=224000"): 500,
+		s.Submit("sleep 1", "--partition="+paygo, "--ntasks=1"):                 1000, // Slurm gives it all the memory
+	}
+	for id, rate := range jobs {
+		if try := s.Expect(id, "COMPLETED").Attempts[0]; int64(try.Cost) != rate*try.Seconds {
+			t.Errorf("job %s paid %s for %d s, want %d millionths a second", id, try.Cost, try.Seconds, rate)
+		}
+	}
+}
+
 func TestAHeartbeatDatesALossButNeverCausesOne(t *testing.T) {
 	t.Parallel()
 	s := sitetest.Start(t, sitetest.Options{Slurm: spot(2)})

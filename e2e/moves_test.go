@@ -100,7 +100,7 @@ func TestWhatPeopleDoIsRespected(t *testing.T) {
 	field := func(id, format string) string { return s.Run("squeue", "--noheader", "--jobs="+id, "--Format="+format) }
 	for _, id := range []string{held, moved, delayed, cancelled} {
 		s.AwaitText("slurm-"+id+".out", "was evicted")
-		await.That(t, "the delay", func() bool { return strings.Contains(s.Service.Log(), "placed a job job="+id+" ") })
+		await.That(t, "the delay", func() bool { return strings.Contains(s.Service.Log(), `"placed a job" job=`+id+" ") })
 	}
 	s.Run("scontrol", "hold", held)
 	s.Run("scontrol", "update", "jobid="+moved, "partition="+paygo)

@@ -121,7 +121,7 @@ func TestEachRuleNamesItsLine(t *testing.T) {
 		{paygo + "reprise run --checkpoint s -- ./a", "2 paygo-not-needed"},
 		{short + "#SBATCH --deadline=now+1day", "3 deadline"},
 		{short + "#REPRISE --finish-by=+10m", "3 deadline"},
-		{short + "#REPRISE --finish-by=2020-01-01", "3 deadline"},
+		{short + "#REPRISE --finish-by=2020-01-01", "3 reprise-option!"},
 		{short + "#REPRISE --finish-by=+9h --paygo=never", "3 deadline"},
 		{short + "#SBATCH --open-mode=truncate", "3 rerun-overwrites"},
 		{long + "reprise run --checkpoint s -- ./a > log", "3 rerun-overwrites"},

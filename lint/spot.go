@@ -86,8 +86,6 @@ func (r *review) deadline() {
 			r.add("deadline", Warning, r.lineOf("deadline"), "Slurm cancels a job that would miss its --deadline, and spot nodes can be gone for days",
 				"use #REPRISE --finish-by, which moves the job to paygo in time")
 		}
-	case finishBy.Before(r.now):
-		r.add("deadline", Warning, line, "--finish-by has passed, so the job may go to paygo at once", "give a later time, or one such as +24h")
 	case finishBy.Sub(r.now) < r.Needs.TimeLimit:
 		r.add("deadline", Warning, line, "--finish-by is nearer than the time limit, so the job may go to paygo at once", "give a later time, or a shorter --time")
 	case onSpot && r.wishes.Paygo == requeue.PaygoNever:

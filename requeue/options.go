@@ -45,7 +45,7 @@ var OptionHelp = []Option{
 	{"finish-by", "deadline, as 2027-03-01T09:00 or +12h; allows paygo when it is at risk"},
 	{"fallback", "sizes to try when the job's own is short, as hbv2,hc, or none"},
 	{"paygo", "auto to allow a move to paygo, never to forbid it"},
-	{"max-cost", "the most that the project pays for all attempts, or none"},
+	{"max-cost", "spending at which the job stops being retried, and that no move may risk passing, or none"},
 	{"max-attempts", "the most attempts that may start, or none"},
 	{"restartable", "the script resumes by itself, so a long attempt is progress"},
 }
@@ -57,7 +57,10 @@ func (o *Options) Set(site *catalog.Site, option Option, now time.Time) (err err
 	switch strings.ToLower(option.Name) {
 	case "finish-by":
 		if o.FinishBy = (time.Time{}); !none {
-			o.FinishBy, err = parseDeadline(value, now)
+			// A date left over from an earlier job would send this one straight to paygo.
+			if o.FinishBy, err = parseDeadline(value, now); err == nil && !o.FinishBy.After(now) {
+				o.FinishBy, err = time.Time{}, fmt.Errorf("%s has passed: give a later time, such as +12h", value)
+			}
 		}
 	case "fallback":
 		if o.Fallback, o.NoFallback = nil, none; !none {

@@ -22,6 +22,13 @@ func TestDeadlines(t *testing.T) {
 	}
 }
 
+func TestADeadlineThatHasPassedIsRefused(t *testing.T) {
+	err := new(requeue.Options).Set(catalog.Default(), requeue.Option{Name: "finish-by", Value: "2020-01-01"}, dawn)
+	if err == nil || !strings.Contains(err.Error(), "has passed") {
+		t.Error(err)
+	}
+}
+
 func FuzzOptions(f *testing.F) {
 	for _, known := range requeue.OptionHelp {
 		f.Add(known.Name, "-1")

@@ -144,7 +144,7 @@ func (j Job) Placement(a Attempt) string {
 		return "was submitted to " + a.Partition
 	case a.Plan == nil || !a.Waiting() && !a.Observed && a.Plan.Moved && !a.In(a.Plan.Partition):
 		return "was placed by the scheduler"
-	case a.Observed:
+	case a.Observed && (a.Waiting() || !a.Eligible.IsZero()):
 		return "was left to the scheduler; had Reprise acted: it " + a.Plan.Reason
 	}
 	return a.Plan.Reason

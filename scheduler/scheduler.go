@@ -112,6 +112,7 @@ type Job struct {
 	Partition string   // a waiting job may list several, with commas
 	Nodes     []string // those of this attempt
 	CPUs      int      // allocated over all its nodes
+	MemoryMiB int64    // likewise, if that is known
 	Held      bool
 	Blocked   bool   // it waits for something other than a node or its start time, such as another job
 	Unfit     bool   // it can never start in its partition
@@ -128,6 +129,7 @@ type Node struct {
 	Name       string
 	Partitions []string
 	CPUs       int
+	MemoryMiB  int64 // zero unless jobs reserve memory
 	Down       bool
 	Drained    bool
 	Booting    bool

@@ -163,6 +163,9 @@ func (d Drill) follow(ctx context.Context, stack *local.Stack, cluster *builtin.
 	for _, line := range job.Messages(d.Site, 0) {
 		err = errors.Join(err, cluster.Note(ctx, live[0], "reprise: "+line))
 	}
+	if job.Latest().Exit == requeue.Failed {
+		narrator.say("the script's exit status was %d", cluster.ExitStatus(id))
+	}
 	narrator.say("the job's output is in %s", live[0].Output)
 	return job, err
 }

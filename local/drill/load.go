@@ -1,10 +1,12 @@
 package drill
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -40,6 +42,9 @@ func read(path string) (script.Script, error) {
 		return script.Script{}, fmt.Errorf("%w: give the path of a job script, such as examples/primes.sbatch", err)
 	}
 	s, err := script.Parse(text)
+	if err == nil && !bytes.Equal(s.Text, text) {
+		slog.Warn("sbatch refuses Windows line ends and a byte-order mark, which the drill passes over; dos2unix removes them", "script", path)
+	}
 	if err != nil {
 		return s, fmt.Errorf("%s: %w", path, err)
 	}
@@ -68,6 +73,9 @@ func check(site *catalog.Site, s *script.Script, partitions string) error {
 			misfit = fmt.Errorf("the job does not fit %s (%w): ask for less, or choose another partition", p.Name, err)
 		} else {
 			names = append(names, p.Name)
+		}
+		if name != p.Name {
+			slog.Warn("sbatch needs a partition's exact name", "given", name, "exact", p.Name)
 		}
 	}
 	if s.Partition = strings.Join(names, ","); len(names) == 0 {

@@ -85,7 +85,7 @@ func (n *narrator) unused(faults Faults, job requeue.Job) {
 		}
 	}
 	if evicted < len(faults.EvictAfter) && job.Submission.Requeue && job.State().Ended() {
-		n.say("the job ended after %d of the %d evictions: shorten --evict-after to try them all", evicted, len(faults.EvictAfter))
+		n.say("the job ended after %d of the %d evictions: to try the next, make it sooner than %s", evicted, len(faults.EvictAfter), requeue.Span(faults.EvictAfter[evicted]))
 	}
 }
 

@@ -187,7 +187,7 @@ func (r *jobRow) job() (scheduler.Job, error) {
 	}
 	// A job that was cancelled while it waited has a start time, but no nodes.
 	if len(job.Nodes) > 0 {
-		job.CPUs = number(r.numCPUs)
+		job.CPUs, job.MemoryMiB = number(r.numCPUs), r.totalMemory()
 		// The times of a job that is completing after a requeue are forecasts for the next attempt.
 		if job.State != scheduler.Booting && job.State != scheduler.Completing && r.state != "BOOT_FAIL" {
 			job.Started = instant(r.start)
@@ -253,10 +253,14 @@ func (r *jobRow) needs() catalog.Needs {
 	// NumCPUs will not do: once the job runs, that is what it was given.
 	needs.CPUs = max(tasks*number(r.cpusPerTask), nodes*needs.CPUsPerNode)
 	// squeue prints --mem-per-cpu just as it does --mem. Only the total tells them apart.
-	_, total, _ := strings.Cut(r.tres, "mem=")
-	total, _, _ = strings.Cut(total, ",")
-	if cpus := number(r.numCPUs); cpus > nodes && mebibytes(total) == needs.MemoryMiB*int64(cpus) {
+	if cpus := number(r.numCPUs); cpus > nodes && r.totalMemory() == needs.MemoryMiB*int64(cpus) {
 		needs.MemoryMiB *= int64(divideUp(needs.CPUs, nodes))
 	}
 	return needs
+}
+
+func (r jobRow) totalMemory() int64 {
+	_, total, _ := strings.Cut(r.tres, "mem=")
+	total, _, _ = strings.Cut(total, ",")
+	return mebibytes(total)
 }

@@ -96,6 +96,9 @@ func (c *Cluster) nodes(ctx context.Context) ([]scheduler.Node, []nodeRow, error
 		if !seen {
 			node := row.node()
 			node.Timeout = time.Duration(number(conf.get("SlurmdTimeout"))) * time.Second
+			if conf.has("SelectTypeParameters", "memory") {
+				node.MemoryMiB = int64(number(row.memory))
+			}
 			if !node.Off && !row.is("powering_up") {
 				node.Booted = booted[row.name].machine
 				// Resumed, and yet to hear from its slurmd.
