@@ -117,7 +117,11 @@ func (u *upload) flush(ctx context.Context, worker int, more bool) error {
 }
 
 // hands is how many workers share some files. Each makes a pack, so little work gets few.
+// So do very many files, whose entries need the memory.
 func (u *upload) hands(files int) int {
+	if files > 20_000 {
+		return min(len(u.packers), 4)
+	}
 	return int(min(int64(len(u.packers)), 1+(u.total+int64(files)<<14)>>21))
 }
 

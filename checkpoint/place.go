@@ -18,6 +18,9 @@ import (
 // place moves the checkpoint into the target, and returns where it put what was in the way.
 func (st *stage) place() (string, error) {
 	aside := &aside{target: st.target}
+	for _, folder := range st.locked {
+		_ = os.Chmod(filepath.Join(st.target, folder), 0o700) // if it is someone else's, it may be writable anyway
+	}
 	err := st.clearLeftovers(aside)
 	if err == nil {
 		err = st.moveIn(aside)
@@ -35,7 +38,6 @@ func (st *stage) moveIn(aside *aside) error {
 		name := filepath.Join(st.target, e.path)
 		there, err := os.Lstat(name)
 		if err == nil && e.mode.IsDir() && there.IsDir() {
-			_ = os.Chmod(name, there.Mode()|0o700) // if it is someone else's, it may be writable anyway
 			continue
 		} else if err == nil {
 			if target, _ := os.Readlink(name); target != "" && target == e.target {

@@ -101,6 +101,7 @@ func (w *Writer) save(ctx context.Context, scanner *scanner) (Saved, error) {
 	if err := inParallel(ctx, len(s.packers), func(i int) error { return s.flush(ctx, i, false) }); err != nil {
 		return Saved{}, err
 	}
+	s.packers, s.known, s.stored = nil, nil, nil // makes room for the manifest
 	l, err := w.listUnfenced(ctx)
 	if err != nil {
 		return Saved{}, err

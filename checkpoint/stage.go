@@ -22,7 +22,9 @@ type stage struct {
 	store       string
 	// inPlace has the files that the target already holds.
 	inPlace map[string]bool
-	writer  disk.Writer
+	// locked has the folders that it holds, but that cannot be written.
+	locked []string
+	writer disk.Writer
 }
 
 func (s Series) stage(ctx context.Context, m *manifest, target string) (_ *stage, err error) {
@@ -83,6 +85,9 @@ func (st *stage) findInPlace(ctx context.Context) error {
 		var stat unix.Stat_t
 		if isFolder[filepath.Dir(e.path)] && unix.Lstat(st.target+"/"+e.path, &stat) == nil {
 			v := versionOf(&stat)
+			if v.mode.IsDir() && e.mode.IsDir() && v.mode&0o700 != 0o700 {
+				st.locked = append(st.locked, e.path)
+			}
 			if isFolder[e.path] = v.mode.IsDir(); e.mode.IsRegular() && v.mode == e.mode && v.size == e.size && v.modified == e.modified {
 				alike = append(alike, e)
 			}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -10,6 +11,9 @@ import (
 )
 
 const storeHelp = "`URL` of the store: a folder, a Blob container with a SAS, or az://CONTAINER"
+
+// saveGCPercent leaves memory to the job: most of a save's heap is buffers, which need no room to double.
+const saveGCPercent = 25
 
 // sourceFlags say which files make a checkpoint, and when they are whole.
 type sourceFlags struct {
@@ -29,6 +33,7 @@ func addSourceFlags(flags *pflag.FlagSet, patternFlag string) *sourceFlags {
 }
 
 func (f *sourceFlags) source(dir string) (checkpoint.Source, error) {
+	debug.SetGCPercent(saveGCPercent)
 	f.Dir, f.Quiet = dir, time.Duration(f.quiet)
 	if f.validate != "" {
 		f.Validate = checkpoint.Command(dir, f.validate)
