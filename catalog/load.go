@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -106,6 +107,7 @@ func (s *Site) read(root *yaml.Node, folder string, priceLists []string) error {
 	if err := s.convertBuiltInPrices(perUSD); err != nil {
 		return lineError{currency.Line, err}
 	}
+	s.PriceFiles = slices.Clone(priceFiles)
 	for i, name := range priceFiles {
 		if !filepath.IsAbs(name) {
 			priceFiles[i] = filepath.Join(folder, name)

@@ -10,7 +10,9 @@ import (
 
 // Site is a cluster's settings. It is safe for concurrent reading.
 type Site struct {
-	Currency string
+	// PriceFiles are as the site file names them. They must go wherever it does.
+	PriceFiles []string
+	Currency   string
 	// Region is Azure's name for where the nodes run.
 	Region   string
 	Policy   Policy

@@ -24,12 +24,19 @@ import (
 	"github.com/reprise/reprise/internal/sitetest"
 )
 
+// packagedPrice is in millionths a second.
+const packagedPrice = 1000
+
 // buildPackage makes keys, and the zip by the documented command.
 func buildPackage(t testing.TB) (keys, zip string) {
 	keys, zip = filepath.Join(t.TempDir(), "keys"), filepath.Join(t.TempDir(), "functions.zip")
+	site := t.TempDir()
+	must(t, os.WriteFile(filepath.Join(site, "prices.json"), []byte(`{"Items": [{"armSkuName": "Standard_HB120rs_v3", "skuName": "HB120rs_v3 Spot", "meterName": "HB120rs_v3 Spot",
+		"productName": "Virtual Machines HBv3 Series", "type": "Consumption", "unitOfMeasure": "1 Hour", "currencyCode": "USD", "retailPrice": 3.6, "effectiveStartDate": "2020-01-01T00:00:00Z"}]}`), 0o600))
+	must(t, os.WriteFile(filepath.Join(site, "hpc.yaml"), []byte("price_files: [prices.json]"), 0o600))
 	for _, cmd := range []*exec.Cmd{
 		exec.Command(sitetest.Binary(t), "keys", keys, "--host=127.0.0.1"),
-		exec.Command("go", "run", "../cmd/reprise", "package", zip, "--ca="+filepath.Join(keys, "ca.pem")),
+		exec.Command("go", "run", "../cmd/reprise", "package", zip, "--site="+filepath.Join(site, "hpc.yaml"), "--ca="+filepath.Join(keys, "ca.pem")),
 	} {
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 		if output, err := cmd.CombinedOutput(); err != nil {
@@ -157,7 +164,7 @@ func TestAJobSurvivesOnAFunctionApp(t *testing.T) {
 		}
 	})
 	contains(t, s.Read(out), "restored checkpoint", "resumed from halfway", "/checkpoints-", "the institution pays")
-	if lost, last := job.Attempts[0], job.Attempts[1]; lost.Payer != charging.Institution || lost.Cost == 0 || !last.Restored || last.Payer != charging.Project {
+	if lost, last := job.Attempts[0], job.Attempts[1]; lost.Payer != charging.Institution || int64(lost.Cost) != packagedPrice*lost.Seconds || lost.Cost == 0 || !last.Restored || last.Payer != charging.Project {
 		t.Errorf("%+v", job)
 	}
 

@@ -143,7 +143,7 @@ func TestTheCycleCloudProjectHoldsNoSecret(t *testing.T) {
 	c.run(exec.Command(sitetest.Binary(t), "keys", keys, "--host=scheduler"))
 	c.run(exec.Command("../infra/cyclecloud/assemble", project, empty, empty, keys, empty))
 	everything := c.run(exec.Command("grep", "-r", "", project))
-	contains(t, everything, "project.ini:", "files/reprise-agent.service:", "files/await-jobs:", "files/job-completion:", "files/ca.pem:", "scripts/10-install.sh:")
+	contains(t, everything, "project.ini:", "files/reprise-agent.service:", "files/await-jobs:", "files/job-completion:", "files/etc/ca.pem:", "scripts/10-install.sh:")
 	for _, secret := range []string{"PRIVATE KEY", readFile(t, keys, "account.seed"), readFile(t, keys, "functions.key"), readFile(t, keys, "webhook.key")} {
 		if strings.Contains(everything, secret) {
 			t.Errorf("the project holds %q", secret)

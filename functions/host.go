@@ -3,6 +3,7 @@ package functions
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -20,6 +21,17 @@ func (env Env) Host(ctx context.Context) error {
 		}
 	}
 	return group.Wait()
+}
+
+// HostOnCluster runs the timers that a Function App leaves out, until ctx ends.
+func (env Env) HostOnCluster(ctx context.Context) {
+	var timers sync.WaitGroup
+	for _, f := range Table {
+		if f.OnCluster {
+			timers.Go(func() { env.tick(ctx, f) })
+		}
+	}
+	timers.Wait()
 }
 
 func (env Env) tick(ctx context.Context, f Function) {

@@ -46,10 +46,13 @@ func Open(ctx context.Context, js jetstream.JetStream, site *catalog.Site) (env 
 
 // Function is one handler and what wakes it: events, or a timer.
 type Function struct {
-	Name   string
-	On     []events.Type
-	Every  time.Duration
-	Handle func(context.Context, Env, events.Event) error
+	Name  string
+	On    []events.Type
+	Every time.Duration
+	// OnCluster keeps a timer beside the connector when the others are in a Function App:
+	// it needs that host's credentials, or fires too often to pay for by the call.
+	OnCluster bool
+	Handle    func(context.Context, Env, events.Event) error
 }
 
 // Table lists the functions in the order in which they see an event.
@@ -71,8 +74,8 @@ var Table = []Function{
 	{Name: "summary", Handle: summarise, Every: 30 * time.Second},
 	{Name: "health", Handle: checking, On: []events.Type{
 		events.HealthReported, events.AttemptEnded, events.JobEnded}},
-	{Name: "survey", Handle: surveying, Every: 2 * time.Second},
-	{Name: "limits", Handle: readLimits, Every: time.Minute},
+	{Name: "survey", Handle: surveying, Every: 2 * time.Second, OnCluster: true},
+	{Name: "limits", Handle: readLimits, Every: time.Minute, OnCluster: true},
 	{Name: "notify", Handle: notifying, Every: 15 * time.Second},
 	{Name: "sweep", Handle: sweep, Every: 30 * time.Second},
 }

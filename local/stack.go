@@ -107,6 +107,7 @@ func Start(ctx context.Context, config Config) (_ *Stack, err error) {
 	}
 	if config.Forwarder != nil {
 		s.group.Go(func() error { return config.Forwarder.Run(ctx, s.Bus) })
+		s.group.Go(func() error { s.HostOnCluster(ctx); return nil })
 	}
 	stopGauges, err := s.Gauge()
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // Shelf is a folder of one user's templates and latest submissions. Only they can read it.
@@ -37,10 +38,11 @@ func Own() (Shelf, error) {
 	return Shelf(filepath.Join(config, "reprise")), nil
 }
 
-var templateName = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]{0,63}$`)
+// It is compiled on demand, since it takes megabytes and every job starts this program.
+var templateName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]{0,63}$`) })
 
 func (s Shelf) template(name string) (string, error) {
-	if !templateName.MatchString(name) {
+	if !templateName().MatchString(name) {
 		return "", fmt.Errorf("%.70q cannot name a template: use up to 64 letters, digits and _ . -", name)
 	}
 	return filepath.Join(string(s), "templates", name+suffix), nil

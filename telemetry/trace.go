@@ -80,10 +80,17 @@ func Record(ctx context.Context, job, step string, began time.Time, err error, a
 	span.End()
 }
 
-// Hasten starts sending the spans in hand, for a process that may be killed without warning.
-func Hasten() {
-	if traces, ok := otel.GetTracerProvider().(interface{ ForceFlush(context.Context) error }); ok {
-		go func() { _ = traces.ForceFlush(context.Background()) }() // the exporter has its own time limit
+// Flush sends the spans in hand, and waits that long for them to go. It serves a process that may soon be killed.
+func Flush(wait time.Duration) {
+	traces, exporting := otel.GetTracerProvider().(interface{ ForceFlush(context.Context) error })
+	if !exporting {
+		return
+	}
+	sent := make(chan error, 1)
+	go func() { sent <- traces.ForceFlush(context.Background()) }() // the exporter has its own time limit
+	select {
+	case <-sent:
+	case <-time.After(wait):
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/reprise/reprise/api"
 	"github.com/reprise/reprise/checkpoint"
 )
 
@@ -67,7 +66,7 @@ func (s *saver) protect(ctx context.Context) {
 			s.noticed = true
 			s.log("this node is about to go: saving now")
 			s.askAndSave(ctx, max(time.Until(notice.Deadline)-s.cost, restWait), true)
-			s.service.report(api.Report{Kind: api.Ready})
+			s.reportReady()
 		case <-near:
 			handled = limit
 			if s.askAndSave(ctx, time.Until(limit)/2, true); s.Continue && s.progressed && s.program.running() {

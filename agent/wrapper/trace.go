@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/reprise/reprise/api"
 	"github.com/reprise/reprise/checkpoint"
 	"github.com/reprise/reprise/telemetry"
 )
@@ -16,5 +17,11 @@ func (r *run) trace(ctx context.Context, step string, began time.Time, err error
 	}
 	briefing, _ := r.service.briefing()
 	telemetry.Record(ctx, briefing.Submission, step, began, err, telemetry.Attempt(r.Job.Attempt))
-	telemetry.Hasten()
+	telemetry.Flush(0)
+}
+
+// reportReady has the attempt ended, so the last save's span must go first.
+func (r *run) reportReady() {
+	telemetry.Flush(time.Second)
+	r.service.report(api.Report{Kind: api.Ready})
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 
@@ -82,7 +83,8 @@ func split(list string) []string {
 	return slices.Compact(names)
 }
 
-var userName = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.@$\\-]{0,63}$`)
+// It is compiled on demand, since it takes megabytes and every job starts this program.
+var userName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.@$\\-]{0,63}$`) })
 
 func users(name, help string, field func(*Project) *[]string, alias string) Setting {
 	return Setting{Name: name, Help: help, aliases: []string{alias},
@@ -90,7 +92,7 @@ func users(name, help string, field func(*Project) *[]string, alias string) Sett
 		set: func(p *Project, _ *catalog.Site, list string) error {
 			*field(p) = split(list)
 			for _, user := range *field(p) {
-				if !userName.MatchString(user) {
+				if !userName().MatchString(user) {
 					return fmt.Errorf("%.70q is not a user's name: list login names, with commas or spaces between", user)
 				}
 			}

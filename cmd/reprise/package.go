@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -25,7 +26,7 @@ func packageCommand(s *settings) *cobra.Command {
 	}
 	cmd := &cobra.Command{
 		Use: "package ZIP", Short: "Build the zip that an Azure Function App deploys", Args: cobra.ExactArgs(1),
-		Long:    "The zip holds this program, host.json, a function.json for each function, and the files given by --site and --ca.",
+		Long:    "The zip holds this program, host.json, a function.json for each function, --ca, and --site with its price lists.",
 		Example: "  CGO_ENABLED=0 go run ./cmd/reprise package functions.zip --site site.yaml --ca keys/ca.pem",
 	}
 	return reporting(cmd, func(_ *cobra.Command, args []string) (r result, err error) {
@@ -39,8 +40,15 @@ func packageCommand(s *settings) *cobra.Command {
 		if err != nil {
 			return r, err
 		}
+		paths := map[string]string{handler.SiteFile: s.siteFile, handler.CAFile: cmp.Or(s.ca, site.Service.CA)}
+		for _, name := range site.PriceFiles {
+			if !filepath.IsLocal(name) {
+				return r, fmt.Errorf("the price list %s cannot go in the zip: put it beside the site file, and name it by a relative path", name)
+			}
+			paths[filepath.Clean(name)] = filepath.Join(filepath.Dir(s.siteFile), name)
+		}
 		extra := map[string][]byte{}
-		for name, path := range map[string]string{handler.SiteFile: s.siteFile, handler.CAFile: cmp.Or(s.ca, site.Service.CA)} {
+		for name, path := range paths {
 			if path != "" {
 				if extra[name], err = os.ReadFile(path); err != nil {
 					return r, err

@@ -15,7 +15,7 @@ import (
 var noon = time.Date(2027, 3, 1, 12, 0, 0, 0, time.UTC)
 
 func node(kind, data string) string {
-	return `{"eventId": "e1", "eventType": "Microsoft.CycleCloud.` + kind + `", "eventTime": "2027-03-01T11:00:00.000Z", "data": {"nodeName": "n1", ` + data + `}}`
+	return `{"eventId": "e1", "eventType": "Microsoft.CycleCloud.` + kind + `", "eventTime": "2027-03-01T12:00:00.000+0100", "data": {"nodeName": "n1", ` + data + `}}`
 }
 
 func annotated(name string) string {

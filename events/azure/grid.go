@@ -54,8 +54,20 @@ func (m *Meaning) add(feed, id string, f finding) {
 type gridEvent struct {
 	ID, EventID     string
 	Type, EventType string
-	Time, EventTime time.Time
+	Time, EventTime stamp
 	Data            json.RawMessage
+}
+
+// stamp also takes an offset without its colon, which CycleCloud's documented pattern may mean.
+type stamp time.Time
+
+func (s *stamp) UnmarshalText(text []byte) error {
+	at, err := time.Parse("2006-01-02T15:04:05Z0700", string(text))
+	if err != nil {
+		at, err = time.Parse(time.RFC3339, string(text))
+	}
+	*s = stamp(at)
+	return err
 }
 
 // Delivery reads what Event Grid posts: one event or an array, in either schema.
@@ -88,7 +100,7 @@ func (m *Meaning) read(item []byte, site *catalog.Site) (err error) {
 	if err := json.Unmarshal(item, &e); err != nil {
 		return err
 	}
-	kind, at := cmp.Or(e.EventType, e.Type), cmp.Or(e.EventTime, e.Time)
+	kind, at := cmp.Or(e.EventType, e.Type), time.Time(cmp.Or(e.EventTime, e.Time))
 	var feed string
 	var found finding
 	switch name, cycleCloud := strings.CutPrefix(strings.ToLower(kind), "microsoft.cyclecloud."); {

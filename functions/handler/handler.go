@@ -58,7 +58,7 @@ func (a App) triggers() []trigger {
 			triggers = append(triggers, trigger{name: f.Name, methods: []string{"post"}, route: f.Name, serve: a.forConnector(relayed(f))})
 			timer += "-timer" // the host allows a function one trigger
 		}
-		if f.Every > 0 {
+		if f.Every > 0 && !f.OnCluster {
 			triggers = append(triggers, trigger{name: timer, every: f.Every, serve: a.withEnv(timed(f))})
 		}
 	}

@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$CYCLECLOUD_SPEC_PATH/files"
 
 install reprise /usr/local/bin/
-install -D -m 644 -t /etc/reprise site.yaml ca.pem
+(cd etc && find . -type f -exec install -D -m 644 {} /etc/reprise/{} ';')
 printf '%s\n' REPRISE_SITE=/etc/reprise/site.yaml REPRISE_CA=/etc/reprise/ca.pem >/etc/reprise/reprise.env
 # Jobs inherit these from the shell that submits them.
 sed 's/^/export /' /etc/reprise/reprise.env >/etc/profile.d/reprise.sh
