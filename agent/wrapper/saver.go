@@ -153,6 +153,9 @@ func (s *saver) store(ctx context.Context, wait time.Duration) (checkpoint.Saved
 		source.Vouch = s.vouch
 	}
 	saved, err := s.writer.Save(ctx, source)
+	if !saved.Unchanged {
+		s.trace(ctx, "save", start, err)
+	}
 	if err != nil {
 		return saved, err
 	}
