@@ -67,6 +67,7 @@ func Default() *Site {
 			ConsentPercent:  25,
 		},
 		Charging: Charging{FreeUnder: Duration(time.Hour), DefaultTimeLimit: Duration(24 * time.Hour)},
+		Service:  Service{KeepJobs: Duration(90 * 24 * time.Hour)},
 		Health:   defaultHealth(),
 		prices:   map[offer][]datedPrice{},
 	}

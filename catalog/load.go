@@ -191,5 +191,6 @@ func (s *Service) read(n *yaml.Node) error {
 		"accounts":   list(&s.Accounts),
 		"admins":     list(&s.Admins),
 		"finance":    list(&s.Finance),
+		"keep_jobs":  duration(&s.KeepJobs, 7*24*time.Hour),
 	})(n)
 }

@@ -44,7 +44,7 @@ func TestSiteFileOverridesPiecemeal(t *testing.T) {
 	if s.Policy != policy || s.Charging != (Charging{FreeUnder: Duration(30 * time.Minute), DefaultTimeLimit: Duration(24 * time.Hour)}) {
 		t.Errorf("policy %+v, charging %+v", s.Policy, s.Charging)
 	}
-	if want := (Service{URL: "https://scheduler.example:8443", Admins: []string{"root", "hpc-admin"}}); !reflect.DeepEqual(s.Service, want) {
+	if want := (Service{URL: "https://scheduler.example:8443", Admins: []string{"root", "hpc-admin"}, KeepJobs: Default().Service.KeepJobs}); !reflect.DeepEqual(s.Service, want) {
 		t.Errorf("service %+v", s.Service)
 	}
 	hpc := partition(t, s, "hpc")

@@ -67,6 +67,8 @@ type Service struct {
 	Admins               []string
 	// Finance lists those who may read every project's accounts.
 	Finance []string
+	// KeepJobs is how long the record of a finished job is kept.
+	KeepJobs Duration
 }
 
 // Partitions lists every partition, the site's own first.

@@ -62,10 +62,3 @@ func (env Env) fundsOf(job requeue.Job, books *ledger.Books) requeue.Funds {
 	scope := ledger.Scope{Project: job.Project(), Currency: env.Site.Currency, Member: job.Submission.Owner, Array: job.Array()}
 	return requeue.Funds{Project: books.Projects[scope.Project], Room: books.Room(string(job.Key), scope)}
 }
-
-// overtaken reports whether funds, prices or restrictions have changed under a job.
-func (env Env) overtaken(ctx context.Context, job requeue.Job) bool {
-	world := requeue.World{Site: env.Site, Now: env.Now().UTC()}
-	err := env.Ledger.Glance(ctx, func(books *ledger.Books) { world.Funds = env.fundsOf(job, books) })
-	return err == nil && job.Overtaken(world)
-}

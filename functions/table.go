@@ -77,6 +77,7 @@ var Table = []Function{
 	{Name: "survey", Handle: surveying, Every: 2 * time.Second, OnCluster: true},
 	{Name: "limits", Handle: readLimits, Every: time.Minute, OnCluster: true},
 	{Name: "notify", Handle: notifying, Every: 15 * time.Second},
+	{Name: "retire", Handle: retire, Every: 10 * time.Minute},
 	{Name: "sweep", Handle: sweep, Every: 30 * time.Second},
 }
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"iter"
 	"log/slog"
 	"maps"
 	"slices"
@@ -31,7 +32,8 @@ type bucket struct {
 	stream jetstream.Stream
 	// turns spare this process's writers of one key from conflicting with each other.
 	turns [256]sync.Mutex
-	// listing guards the cache that a stream's Info writes to.
+	// A stream's Info writes to a cache that its reads use, so it gets a handle of its own, and a lock.
+	lister  jetstream.Stream
 	listing sync.Mutex
 }
 
@@ -45,6 +47,9 @@ func (b *bucket) open(ctx context.Context, js jetstream.JetStream, name string) 
 	if err == nil {
 		b.stream, err = js.Stream(ctx, "KV_"+name)
 	}
+	if err == nil {
+		b.lister, err = js.Stream(ctx, "KV_"+name)
+	}
 	if err != nil {
 		return fmt.Errorf("opening the bucket %s: %w", name, err)
 	}
@@ -53,11 +58,28 @@ func (b *bucket) open(ctx context.Context, js jetstream.JetStream, name string) 
 
 func (b *bucket) subject(key string) string { return "$KV." + b.kv.Bucket() + "." + key }
 
+func (b *bucket) info(ctx context.Context, options ...jetstream.StreamInfoOpt) (*jetstream.StreamInfo, error) {
+	b.listing.Lock()
+	defer b.listing.Unlock()
+	return b.lister.Info(ctx, options...)
+}
+
+// since yields, oldest first, the records whose revision is above after. It stops once it has reached until.
+func since(ctx context.Context, stream jetstream.Stream, after, until uint64) iter.Seq2[*jetstream.RawStreamMsg, error] {
+	return func(yield func(*jetstream.RawStreamMsg, error) bool) {
+		for after < until {
+			message, err := stream.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(">"))
+			if errors.Is(err, jetstream.ErrMsgNotFound) || !yield(message, err) || err != nil {
+				return
+			}
+			after = message.Sequence
+		}
+	}
+}
+
 // keys lists the keys that match a pattern, without the cost of a consumer.
 func (b *bucket) keys(ctx context.Context, pattern string) ([]string, error) {
-	b.listing.Lock()
-	info, err := b.stream.Info(ctx, jetstream.WithSubjectFilter(b.subject(pattern)))
-	b.listing.Unlock()
+	info, err := b.info(ctx, jetstream.WithSubjectFilter(b.subject(pattern)))
 	if err != nil {
 		return nil, err
 	}

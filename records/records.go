@@ -21,6 +21,7 @@ type Store struct {
 	Pause Single[Pause]
 	Lease Single[Lease]
 
+	Census  Census
 	Scripts Scripts
 	Outbox  Outbox
 
@@ -82,7 +83,7 @@ func Open(ctx context.Context, js jetstream.JetStream, site *catalog.Site) (*Sto
 	if err != nil {
 		return nil, err
 	}
-	return &Store{
+	store := &Store{
 		Scripts: scripts,
 		Outbox:  outbox,
 
@@ -95,5 +96,7 @@ func Open(ctx context.Context, js jetstream.JetStream, site *catalog.Site) (*Sto
 
 		Health:    checks,
 		Shortages: Bucket[requeue.History]{&shortages},
-	}, nil
+	}
+	store.Census.of = &store.Jobs
+	return store, nil
 }

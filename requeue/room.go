@@ -35,7 +35,7 @@ const (
 )
 
 // Count sets each pool's load from all the open jobs.
-func (p *Pools) Count(jobs []Job) {
+func (p *Pools) Count(jobs []*Job) {
 	loads := map[string]Load{}
 	type seat struct{ partition, node string }
 	taken := map[seat]bool{}

@@ -121,7 +121,7 @@ func (c *core) observe(r *run) (news bool) {
 	if a.Started.IsZero() && r.now >= r.booted && (r.pool != idle || r.evicted) {
 		a.Started = epoch.Add(r.booted)
 		c.world.Pools.Learn(a.Partition, func(p *requeue.Pool) { p.Supply(a.Started, a.Waited()) })
-		c.world.Pools.Count([]requeue.Job{c.job})
+		c.world.Pools.Count([]*requeue.Job{&c.job})
 	}
 	if !a.Started.IsZero() {
 		a.Work.Began = epoch.Add(min(r.now, r.working))
