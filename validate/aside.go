@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"os/user"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/reprise/reprise/internal/account"
 )
 
 // slurm runs one of Slurm's commands, free of the variables that would filter its answer or widen its aim.
@@ -39,10 +40,7 @@ func (p Plan) setAside(ctx context.Context) ([]string, error) {
 			field[name] = value
 		}
 	}
-	me, err := user.Current()
-	if err != nil {
-		return nil, err
-	}
+	me := account.Lookup(os.Geteuid())
 	// These let its jobs leave its nodes, or let other jobs or other nodes in.
 	loose := slices.IndexFunc(strings.Split(field["Flags"], ","), func(flag string) bool {
 		return slices.Contains([]string{"FLEX", "ANY_NODES", "OVERLAP", "MAGNETIC", "REPLACE", "REPLACE_DOWN"}, flag)
@@ -50,8 +48,8 @@ func (p Plan) setAside(ctx context.Context) ([]string, error) {
 	switch {
 	case field["ReservationName"] != p.Reservation || field["State"] != "ACTIVE":
 		return nil, fmt.Errorf("reservation %s is not active: wait for it to start", p.Reservation)
-	case field["Users"] != me.Username:
-		return nil, fmt.Errorf("reservation %s is not yours alone: give it Users=%s", p.Reservation, me.Username)
+	case field["Users"] != me.Name:
+		return nil, fmt.Errorf("reservation %s is not yours alone: give it Users=%s", p.Reservation, me.Name)
 	case loose >= 0 || field["CoreIDs"] != "":
 		return nil, fmt.Errorf("reservation %s does not keep whole nodes to itself: make it with Nodes= and no other flag than IGNORE_JOBS", p.Reservation)
 	}

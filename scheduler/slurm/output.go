@@ -7,12 +7,12 @@ import (
 	"hash/crc32"
 	"os"
 	"os/exec"
-	"os/user"
 	"strings"
 	"syscall"
 	"time"
 	"unicode"
 
+	"github.com/reprise/reprise/internal/account"
 	"github.com/reprise/reprise/scheduler"
 )
 
@@ -110,15 +110,8 @@ func ownerOf(job scheduler.Job) (owner, error) {
 	case self != 0:
 		return owner{}, fmt.Errorf("the output of job %s belongs to %s: run Reprise as root to write to it", job.ID, job.Owner)
 	}
-	credential := &syscall.Credential{Uid: uint32(job.UID), Gid: uint32(job.GID)}
 	// A user whom this host cannot look up gets by with the job's own group.
-	if account, err := user.LookupId(fmt.Sprint(job.UID)); err == nil {
-		groups, _ := account.GroupIds()
-		for _, group := range groups {
-			credential.Groups = append(credential.Groups, uint32(number(group)))
-		}
-	}
-	return owner{credential}, nil
+	return owner{&syscall.Credential{Uid: uint32(job.UID), Gid: uint32(job.GID), Groups: account.Lookup(job.UID).Groups}}, nil
 }
 
 func (o owner) run(ctx context.Context, input, program string, args ...string) (string, error) {
