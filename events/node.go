@@ -29,12 +29,20 @@ type NodeLink struct {
 	size string
 }
 
+// Impatient leaves a server that has been silent for 6 to 8 s. By default, one that
+// has frozen or been cut off would keep its clients for six minutes.
+func Impatient(options *nats.Options) error {
+	options.PingInterval, options.MaxPingsOut = 2*time.Second, 3
+	return nil
+}
+
 // DialNode connects as the agent of one node.
 func DialNode(url, node string, options ...nats.Option) (*NodeLink, error) {
 	conn, err := nats.Connect(url, append(options,
 		nats.CustomInboxPrefix(nodeInbox(node)),
 		// A heartbeat kept through an outage would speak for the wrong moment.
 		nats.NoReconnect(),
+		Impatient,
 		// A publish that is denied only times out; the reason comes here.
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { slog.Warn("NATS", "error", err) }),
 	)...)

@@ -28,7 +28,7 @@ func (n NATS) OnDemand(site *catalog.Site) func(context.Context) (functions.Env,
 			if err != nil {
 				return env, err
 			}
-			if env, err = functions.Open(context.WithoutCancel(ctx), l.js, site); err != nil {
+			if env, err = l.env(context.WithoutCancel(ctx), site); err != nil {
 				l.close()
 				return env, err
 			}

@@ -3,6 +3,7 @@ package local
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -19,9 +20,12 @@ import (
 	"github.com/nats-io/nkeys"
 
 	"github.com/reprise/reprise/api"
+	"github.com/reprise/reprise/catalog"
 	"github.com/reprise/reprise/doctor"
 	"github.com/reprise/reprise/events"
 	"github.com/reprise/reprise/events/embedded"
+	"github.com/reprise/reprise/functions"
+	"github.com/reprise/reprise/records"
 )
 
 // NATS says which server to use. The zero value embeds one that only this process can reach.
@@ -35,6 +39,8 @@ type NATS struct {
 	Roots *x509.CertPool
 	// Listen is where the embedded server admits agents and other processes.
 	Listen string
+	// Replicas is how many servers of a cluster hold each new stream. Zero is three.
+	Replicas int
 }
 
 // link is an open connection, and what is needed to let agents make theirs.
@@ -79,9 +85,12 @@ func (n NATS) open(data string, serverTLS *tls.Config) (*link, error) {
 }
 
 func (n NATS) dial() (*link, error) {
+	if n.Replicas < 0 || n.Replicas > 5 {
+		return nil, fmt.Errorf("NATS cannot keep %d replicas: give --nats-replicas 1 to 5", n.Replicas)
+	}
 	l := new(link)
 	// A write that waited out an outage in a buffer could be stale, so it fails instead.
-	options := []nats.Option{nats.MaxReconnects(-1), nats.ReconnectWait(500 * time.Millisecond), nats.ReconnectBufSize(-1)}
+	options := []nats.Option{nats.MaxReconnects(-1), nats.ReconnectWait(500 * time.Millisecond), nats.ReconnectBufSize(-1), events.Impatient}
 	for address := range strings.SplitSeq(n.URL, ",") {
 		parsed, err := url.Parse(strings.TrimSpace(address))
 		if err != nil || parsed.Host == "" {
@@ -115,8 +124,19 @@ func (n NATS) dial() (*link, error) {
 		return nil, fmt.Errorf("NATS at %s cannot be used (%w): start it, or check --nats, --nats-key and --ca", l.public[0].Host, err)
 	}
 	l.close = conn.Close
-	l.js, err = jetstream.New(conn)
+	if l.js, err = jetstream.New(conn); conn.ConnectedClusterName() != "" {
+		l.js = replicated{l.js, cmp.Or(n.Replicas, clusterReplicas)}
+	}
 	return l, err
+}
+
+// env opens the site, unless it is half restored.
+func (l *link) env(ctx context.Context, site *catalog.Site) (functions.Env, error) {
+	env, err := functions.Open(ctx, l.js, site)
+	if err != nil {
+		return env, fmt.Errorf("%w: check that NATS has JetStream on and room on its disk, and that most servers of a cluster are up", err)
+	}
+	return env, records.Whole(ctx, l.js)
 }
 
 // admit issues an agent's credentials. Where the server listens on every address,
@@ -139,7 +159,14 @@ func (l *link) admit(node, apiHost string) (access api.NodeAccess, err error) {
 	return access, err
 }
 
-func (l *link) check() doctor.Finding {
+func (l *link) check(ctx context.Context) []doctor.Finding {
+	if cluster, ok := l.js.(replicated); ok {
+		return []doctor.Finding{l.checkServer(), cluster.check(ctx)}
+	}
+	return []doctor.Finding{l.checkServer()}
+}
+
+func (l *link) checkServer() doctor.Finding {
 	const name = "NATS"
 	switch {
 	case l.embedded:

@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -22,6 +23,7 @@ import (
 	"github.com/reprise/reprise/doctor"
 	"github.com/reprise/reprise/functions"
 	"github.com/reprise/reprise/functions/handler"
+	"github.com/reprise/reprise/records"
 	"github.com/reprise/reprise/scheduler"
 )
 
@@ -84,8 +86,8 @@ func Start(ctx context.Context, config Config) (_ *Stack, err error) {
 		return nil, err
 	}
 	s.cleanups = append(s.cleanups, s.link.close)
-	if s.Env, err = functions.Open(ctx, s.link.js, config.Site); err != nil {
-		return nil, fmt.Errorf("%w: check that NATS has JetStream on, and room on its disk", err)
+	if s.Env, err = s.link.env(ctx, config.Site); err != nil {
+		return nil, err
 	}
 	if config.Now != nil {
 		s.Now = config.Now
@@ -143,8 +145,9 @@ func (s *Stack) lock(data string) (string, error) {
 func (s *Stack) listen(ctx context.Context, config Config) error {
 	door := &gateway.Gateway{
 		Env: s.Env, Connector: s.connector, Stores: config.Stores, Munge: config.Munge, Ready: s.Ready, Admit: s.link.admit,
+		Backup: func(ctx context.Context, w io.Writer) error { return records.WriteBackup(ctx, s.link.js, w) },
 		Check: func(ctx context.Context) []doctor.Finding {
-			findings := []doctor.Finding{s.link.check()}
+			findings := s.link.check(ctx)
 			if config.Forwarder != nil {
 				findings = append(findings, config.Forwarder.Check(ctx))
 			}
@@ -217,11 +220,14 @@ func (s *Stack) Wait() error { return s.group.Wait() }
 // Close stops the stack.
 func (s *Stack) Close() error {
 	s.stop()
-	err := s.Wait()
+	defer s.cleanUp()
+	return s.Wait()
+}
+
+func (s *Stack) cleanUp() {
 	for len(s.cleanups) > 0 {
 		last := len(s.cleanups) - 1
 		s.cleanups[last]()
 		s.cleanups = s.cleanups[:last]
 	}
-	return err
 }

@@ -23,6 +23,7 @@ func rootCommand() *cobra.Command {
 		serveCommand, connectCommand, agentCommand, eventsCommand, pauseCommand, resumeCommand, doctorCommand,
 		handlerCommand, packageCommand, keysCommand,
 		checkCommand,
+		backupCommand, restoreCommand,
 		planCommand, poolsCommand, progressCommand, simulateCommand,
 		versionCommand,
 	} {

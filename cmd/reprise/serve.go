@@ -52,8 +52,7 @@ func serviceCommand(s *settings, functions bool, usualScheduler string, cmd *cob
 	flags.StringVar(&v.Listen, "listen", "", "`address` for the API and /healthz, besides the socket in the state folder")
 	flags.StringVar(&v.tlsCert, "tls-cert", "", "PEM `file` of the certificate, needed to listen beyond this host")
 	flags.StringVar(&v.tlsKey, "tls-key", "", "PEM `file` of its key")
-	flags.StringVar(&v.NATS.URL, "nats", "", "`URL` of a NATS server to use in place of the embedded one")
-	flags.StringVar(&v.NATS.KeyFile, "nats-key", "", "`file` with the seed of that server's account")
+	natsFlags(flags, &v.NATS)
 	if functions {
 		flags.StringVar(&v.NATS.Listen, "nats-listen", "127.0.0.1:0", "`address` at which the embedded NATS admits agents")
 	}

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"time"
@@ -29,6 +30,8 @@ type Gateway struct {
 	Ready func() error
 	// Check examines what only the process as a whole knows of.
 	Check func(context.Context) []doctor.Finding
+	// Backup copies the records and the ledger.
+	Backup func(context.Context, io.Writer) error
 	// Admit gives an agent its way in to NATS; host is the name by which it reached us.
 	Admit func(node, host string) (api.NodeAccess, error)
 }
@@ -54,6 +57,7 @@ func (g *Gateway) Server(ctx context.Context) *http.Server {
 		"GET /v1/dead-letters":                          adminOnly(g.deadLetters),
 		"POST /v1/dead-letters/{id}/replay":             adminOnly(g.replay),
 		"GET /v1/pools":                                 g.listPools,
+		"GET /v1/backup":                                adminOnly(g.backup),
 		"PUT /v1/pause":                                 adminOnly(g.pause),
 		"POST /v1/checks":                               adminOnly(g.startChecks),
 		"GET /v1/checks/{run}":                          adminOnly(g.checkRun),
