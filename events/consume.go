@@ -15,6 +15,8 @@ const (
 	consumerName  = "functions"
 	maxDeliveries = 10
 	handleTimeout = 20 * time.Second
+	// abandonedAfter is how long an event, or a request for events, stays with a process or server that has fallen silent.
+	abandonedAfter = 10 * time.Second
 )
 
 // Handler handles one event. It may get an event twice, and events in any order.
@@ -45,12 +47,12 @@ func (b *Bus) Consume(ctx context.Context, handle Handler) error {
 func (b *Bus) pull(ctx context.Context, stream string, take func(jetstream.Msg)) error {
 	// The server's own limit on deliveries is left off: it would drop the event without a reason.
 	consumer, err := b.js.CreateOrUpdateConsumer(ctx, stream, jetstream.ConsumerConfig{
-		Durable: consumerName, AckWait: handleTimeout + 10*time.Second,
+		Durable: consumerName, AckWait: abandonedAfter,
 	})
 	if err != nil {
 		return err
 	}
-	consuming, err := consumer.Consume(take, jetstream.PullMaxMessages(2*inFlight))
+	consuming, err := consumer.Consume(take, jetstream.PullMaxMessages(inFlight), jetstream.PullExpiry(abandonedAfter/2), jetstream.PullHeartbeat(abandonedAfter/5))
 	if err != nil {
 		return err
 	}
@@ -74,7 +76,9 @@ func (b *Bus) deliver(ctx context.Context, message jetstream.Msg, handle Handler
 	if err != nil {
 		return
 	}
+	release := keep(message)
 	err = attempt(ctx, message, meta.NumDelivered, handle)
+	release()
 	switch {
 	case err == nil:
 		_ = message.Ack()
@@ -89,6 +93,22 @@ func (b *Bus) deliver(ctx context.Context, message jetstream.Msg, handle Handler
 		slog.Warn("an event will be delivered again", "subject", message.Subject(), "reason", err)
 		_ = message.NakWithDelay(b.Redelivery << (meta.NumDelivered - 1))
 	}
+}
+
+// keep tells NATS, until release is called, that a slow handler is still at work.
+func keep(message jetstream.Msg) (release func()) {
+	released := make(chan struct{})
+	go func() {
+		for {
+			select {
+			case <-released:
+				return
+			case <-time.After(abandonedAfter / 3):
+				_ = message.InProgress()
+			}
+		}
+	}()
+	return func() { close(released) }
 }
 
 func attempt(ctx context.Context, message jetstream.Msg, delivery uint64, handle Handler) (err error) {
