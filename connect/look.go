@@ -151,7 +151,7 @@ func (t *term) share(job scheduler.Job) (cpus, of int) {
 func (t *term) seeWaiting(j *tracked, s *requeue.Sighting, before scheduler.Job) {
 	job := j.live
 	wasBlocked := s.Blocker != ""
-	if s.Blocker = ""; job.Held || job.Blocked {
+	if s.Blocker = ""; job.Held || job.Blocked || job.Unfit && j.waitsByChoice(*s) {
 		s.Blocker = job.Reason
 	} else if j.waitsByChoice(*s) && job.Eligible.After(t.Now().Add(2*time.Second)) {
 		s.Blocker = "BeginTime" // not Reprise's, so a move must not undo it

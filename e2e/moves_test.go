@@ -125,6 +125,14 @@ func TestWhatPeopleDoIsRespected(t *testing.T) {
 	s.Expect(held, "EVICTED COMPLETED")
 }
 
+func TestWhyGivesSlurmsReasonForAJobThatCannotStart(t *testing.T) {
+	t.Parallel()
+	s := sitetest.Start(t, sitetest.Options{})
+	for reason, flag := range map[string]string{"PartitionNodeLimit": "--nodes=4", "BeginTime": "--begin=now+1hour"} {
+		s.Until(s.Submit("true", flag), reason, func(job api.Job) bool { return strings.Contains(job.Reason, reason) })
+	}
+}
+
 func TestBackoffDelaysByStartTimeAndReleasesWhenDue(t *testing.T) {
 	t.Parallel()
 	s := sitetest.Start(t, sitetest.Options{Slurm: spot(3), File: "policy: {backoff_base: 4s}"})

@@ -41,6 +41,9 @@ func (n *narrator) tell(job requeue.Job) {
 	if job.Submission.Seen.IsZero() {
 		return
 	}
+	if job.Overdue != "" {
+		n.say("%s", job.Overdue)
+	}
 	for _, a := range job.Attempts {
 		if a.Seen.IsZero() {
 			continue
