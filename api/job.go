@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/reprise/reprise/catalog"
@@ -22,8 +23,10 @@ type Job struct {
 	Submitted time.Time        `json:"submitted"`
 	State     charging.Outcome `json:"state"`
 	Reason    string           `json:"reason"`
-	Options   requeue.Options  `json:"options"`
-	Attempts  []Try            `json:"attempts"`
+	// Next says what happens to it now.
+	Next     string          `json:"next"`
+	Options  requeue.Options `json:"options"`
+	Attempts []Try           `json:"attempts"`
 	// Cost falls on the project, and Subsidy on the institution.
 	Cost     catalog.Money `json:"cost"`
 	Subsidy  catalog.Money `json:"subsidy"`
@@ -44,10 +47,11 @@ type Try struct {
 	NotBefore time.Time         `json:"not_before,omitzero"`
 	Ending    string            `json:"ending,omitempty"`
 
-	Restored     bool   `json:"restored"`
-	RestoredFrom string `json:"restored_from,omitempty"`
-	Saved        string `json:"saved,omitempty"`
-	Warning      string `json:"warning,omitempty"`
+	Restored     bool      `json:"restored"`
+	RestoredFrom string    `json:"restored_from,omitempty"`
+	Saved        string    `json:"saved,omitempty"`
+	SavedAt      time.Time `json:"saved_at,omitzero"`
+	Warning      string    `json:"warning,omitempty"`
 
 	Ran      catalog.Duration  `json:"ran"`
 	WorkLost *catalog.Duration `json:"work_lost,omitempty"`
@@ -56,7 +60,10 @@ type Try struct {
 	Forgone catalog.Duration `json:"forgone,omitzero"`
 
 	charging.Charge
-	Provisional bool `json:"provisional,omitempty"`
+	// Billing gives the rule of the charge in words, and Hourly what its nodes cost together.
+	Billing     string        `json:"billing,omitempty"`
+	Hourly      catalog.Money `json:"hourly,omitempty"`
+	Provisional bool          `json:"provisional,omitempty"`
 }
 
 // Explain gives the account of a job.
@@ -64,7 +71,7 @@ func Explain(job requeue.Job, site *catalog.Site) Job {
 	s := job.Submission
 	account := Job{
 		ID: job.Key.ID(), Key: job.Key, Name: s.Name, Owner: s.Owner, Project: job.Project(), Submitted: s.Submitted,
-		State: job.State(), Reason: job.Reason(), Options: job.Options(), Currency: site.Currency,
+		State: job.State(), Reason: job.Reason(), Next: next(job), Options: job.Options(), Currency: site.Currency,
 		Cost: job.Spent(site.Charging, charging.Project), Subsidy: job.Spent(site.Charging, charging.Institution),
 	}
 	for _, a := range job.Attempts {
@@ -75,6 +82,10 @@ func Explain(job requeue.Job, site *catalog.Site) Job {
 			Ran: catalog.Duration(a.Ran()), WorkLost: ifKnown(a.WorkLost()), Recovery: ifKnown(job.Recovery(a)),
 			Forgone: catalog.Duration(job.Forgone(a)), Charge: a.Charge(site.Charging),
 			Provisional: slices.ContainsFunc(a.Rates, func(r charging.Rate) bool { return r.Provisional }),
+		}
+		try.SavedAt, try.Hourly = a.Work.Saved.At, charging.Cost(a.Rates, time.Hour)
+		if try.Outcome.Ended() {
+			try.Billing = try.Rule.Sentence()
 		}
 		if a.Terms != nil {
 			account.Currency = a.Terms.Currency
@@ -90,6 +101,33 @@ func Explain(job requeue.Job, site *catalog.Site) Job {
 	return account
 }
 
+func next(job requeue.Job) string {
+	a, plan := job.Latest(), job.Latest().Plan
+	switch {
+	case job.State().Ended():
+		return "Nothing more: the job has ended."
+	case a.Exit != "" || a.Outcome().Ended():
+		return "The scheduler puts it back in the queue."
+	case !a.Started.IsZero() && !job.Submission.Requeue:
+		return "It runs to its end. If it loses a node, it is not requeued."
+	case !a.Started.IsZero() && (a.Work.Saved.Text != "" || a.Work.Restored.Text != ""):
+		return "It runs to its end. If it loses a node, it is requeued and resumes from its last checkpoint."
+	case !a.Started.IsZero():
+		return "It runs to its end. If it loses a node, it is requeued and its script starts again."
+	case !a.Waiting():
+		return "It starts once its nodes have booted."
+	case a.Blocker != "":
+		return "It can start once the scheduler no longer holds it back."
+	case plan == nil || a.Observed || a.Manual:
+		return "It starts when the scheduler finds it nodes."
+	case plan.Stopped:
+		return "It waits until somebody mends the cause. Reprise never cancels a job."
+	case plan.Held:
+		return "It waits for " + plan.Partition + " to have nodes again."
+	}
+	return "It starts when " + plan.Partition + " has nodes for it."
+}
+
 func ifKnown(d time.Duration, known bool) *catalog.Duration {
 	if !known {
 		return nil
@@ -97,9 +135,27 @@ func ifKnown(d time.Duration, known bool) *catalog.Duration {
 	return new(catalog.Duration(d))
 }
 
-// Jobs lists the open jobs that the caller may see, and those that ended within the given time.
-func (c *Client) Jobs(ctx context.Context, within time.Duration) ([]Job, error) {
-	return call[[]Job](ctx, c, http.MethodGet, "/v1/jobs?within="+url.QueryEscape(within.String()), nil)
+// JobQuery chooses among the jobs that the caller may see. A zero field chooses all.
+type JobQuery struct {
+	// Search holds words, each of which must be in the id, name, owner, project or partition.
+	Search, State, Project string
+	// Within leaves out the jobs that ended longer ago, and Before that job and all later ones.
+	Within *time.Duration
+	Before string
+	// Limit is by default 100.
+	Limit int
+}
+
+// Jobs lists the latest jobs that match, oldest first.
+func (c *Client) Jobs(ctx context.Context, q JobQuery) ([]Job, error) {
+	query := url.Values{"search": {q.Search}, "state": {q.State}, "project": {q.Project}, "before": {q.Before}}
+	if q.Within != nil {
+		query.Set("within", q.Within.String())
+	}
+	if q.Limit != 0 {
+		query.Set("limit", strconv.Itoa(q.Limit))
+	}
+	return call[[]Job](ctx, c, http.MethodGet, "/v1/jobs?"+query.Encode(), nil)
 }
 
 // Job explains the latest job with the scheduler's id.

@@ -192,5 +192,6 @@ func (s *Service) read(n *yaml.Node) error {
 		"admins":     list(&s.Admins),
 		"finance":    list(&s.Finance),
 		"keep_jobs":  duration(&s.KeepJobs, 7*24*time.Hour),
+		"portal":     s.Portal.read,
 	})(n)
 }

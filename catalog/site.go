@@ -69,6 +69,7 @@ type Service struct {
 	Finance []string
 	// KeepJobs is how long the record of a finished job is kept.
 	KeepJobs Duration
+	Portal   Portal
 }
 
 // Partitions lists every partition, the site's own first.

@@ -3,6 +3,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -48,7 +49,9 @@ type Config struct {
 	Listen string
 	TLS    *tls.Config
 	Munge  api.Munge
-	Now    func() time.Time
+	// OIDCSecret is the portal's, as a client of the site's provider.
+	OIDCSecret string
+	Now        func() time.Time
 }
 
 // Stack is a running site.
@@ -159,8 +162,9 @@ func (s *Stack) listen(ctx context.Context, config Config) error {
 			return findings
 		},
 	}
+	door.PortalURL, door.OIDCSecret = config.Site.Service.Portal.URL, config.OIDCSecret
 	server := door.Server(ctx)
-	server.Handler = s.withWebhook(server.Handler, config.WebhookKey)
+	server.Handler = s.withWebhook(withPortal(server.Handler, door), config.WebhookKey)
 	serve := func(listener net.Listener) {
 		s.group.Go(func() error {
 			defer context.AfterFunc(ctx, func() { _ = server.Close() })()
@@ -181,6 +185,7 @@ func (s *Stack) listen(ctx context.Context, config Config) error {
 		if s.Address = listener.Addr(); config.TLS != nil {
 			listener = tls.NewListener(listener, config.TLS)
 		}
+		door.PortalURL = cmp.Or(door.PortalURL, portalURL(s.Address, config.TLS != nil))
 		serve(listener)
 	}
 	socket, err := api.Listen(config.Data)

@@ -20,6 +20,8 @@ type Jobs struct {
 	all   Bucket[requeue.Job]
 	open  *bucket
 	rules catalog.Charging
+
+	directory *directory
 }
 
 // path is JOB.TASK.SUBMITTED, so that one pattern finds an id and another a whole array.
@@ -101,34 +103,39 @@ func (j *Jobs) matching(ctx context.Context, pattern string) ([]requeue.Job, err
 }
 
 // ChangedSince reads the jobs whose records were written after the given time.
-func (j *Jobs) ChangedSince(ctx context.Context, since time.Time) ([]requeue.Job, error) {
-	consumer, err := j.all.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
-		DeliverPolicy: jetstream.DeliverByStartTimePolicy, OptStartTime: &since,
-		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, InactiveThreshold: 10 * time.Second,
-	})
+func (j *Jobs) ChangedSince(ctx context.Context, since time.Time) (jobs []requeue.Job, err error) {
+	from := jetstream.ConsumerConfig{DeliverPolicy: jetstream.DeliverByStartTimePolicy, OptStartTime: &since}
+	err = j.scan(ctx, from, func(job requeue.Job, _ *jetstream.MsgMetadata) { jobs = append(jobs, job) })
+	return jobs, err
+}
+
+// scan passes on the records from a starting point, in the order in which they were written.
+func (j *Jobs) scan(ctx context.Context, from jetstream.ConsumerConfig, take func(requeue.Job, *jetstream.MsgMetadata)) error {
+	from.AckPolicy, from.MemoryStorage, from.InactiveThreshold = jetstream.AckNonePolicy, true, 10*time.Second
+	consumer, err := j.all.stream.CreateConsumer(ctx, from)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var jobs []requeue.Job
-	for more := consumer.CachedInfo().NumPending > 0; more; {
+	for more := consumer.CachedInfo().NumPending > 0; more && ctx.Err() == nil; {
 		batch, err := consumer.FetchNoWait(1000)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		more = false
 		for message := range batch.Messages() {
 			job, err := decode[requeue.Job](message.Subject(), message.Data())
-			if err != nil {
-				return nil, err
+			meta, unnumbered := message.Metadata()
+			if err = errors.Join(err, unnumbered); err != nil {
+				return err
 			}
-			meta, err := message.Metadata()
-			jobs, more = append(jobs, job), err == nil && meta.NumPending > 0
+			take(job, meta)
+			more = meta.NumPending > 0
 		}
 		if batch.Error() != nil {
-			return nil, batch.Error()
+			return batch.Error()
 		}
 	}
-	return jobs, nil
+	return ctx.Err()
 }
 
 // Watch passes on each job record as it is written, until ctx ends.

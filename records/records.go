@@ -25,6 +25,8 @@ type Store struct {
 	Scripts Scripts
 	Outbox  Outbox
 
+	Sessions Sessions
+
 	Health Health
 	// Shortages holds the history of each pool, apart from the record that every decision reads.
 	Shortages Bucket[requeue.History]
@@ -83,12 +85,18 @@ func Open(ctx context.Context, js jetstream.JetStream, site *catalog.Site) (*Sto
 	if err != nil {
 		return nil, err
 	}
+	sessions, err := openSessions(ctx, js)
+	if err != nil {
+		return nil, err
+	}
 	store := &Store{
+		Sessions: sessions,
+
 		Scripts: scripts,
 		Outbox:  outbox,
 
 		VMs:   vms,
-		Jobs:  Jobs{Bucket[requeue.Job]{&jobs}, &open, site.Charging},
+		Jobs:  Jobs{Bucket[requeue.Job]{&jobs}, &open, site.Charging, new(directory)},
 		Nodes: Bucket[requeue.Node]{&nodes},
 		Pools: single[requeue.Pools](&singles, "pools"),
 		Pause: single[Pause](&singles, "pause"),

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/reprise/reprise/api"
 	"github.com/reprise/reprise/submit"
 )
 
@@ -60,7 +61,7 @@ func (s *settings) partitionNames(context.Context) (names []string) {
 
 func (s *settings) jobIDs(ctx context.Context) (ids []string) {
 	if client, err := s.client(); err == nil {
-		jobs, _ := client.Jobs(ctx, time.Hour)
+		jobs, _ := client.Jobs(ctx, api.JobQuery{Within: new(time.Hour)})
 		for _, job := range jobs {
 			ids = append(ids, cobra.CompletionWithDesc(job.ID, inert(job.Name)))
 		}

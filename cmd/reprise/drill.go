@@ -51,6 +51,8 @@ func drillCommand(s *settings) *cobra.Command {
 	flags.StringVar(&d.Store, "store", "", "folder or Blob `URL` for the checkpoints (default: one that goes with the drill)")
 	flags.StringVarP(&partition, "partition", "p", "", "partition to use in place of the script's")
 	flags.BoolVar(&noRequeue, "no-requeue", false, "submit as with sbatch --no-requeue")
+	flags.StringVar(&d.Portal, "portal", "", "show the job in the portal, on any free port or at this `address`, until Ctrl-C")
+	flags.Lookup("portal").NoOptDefVal = "127.0.0.1:0"
 	return reporting(cmd, func(cmd *cobra.Command, args []string) (_ api.Job, err error) {
 		slog.SetLogLoggerLevel(slog.LevelWarn)
 		if d.Site, err = s.site(); err != nil {

@@ -45,6 +45,7 @@ It uses the site.yaml and ca.pem of its package, if there are any.`,
 			return err
 		}
 		app := handler.App{Env: nats.OnDemand(site), FunctionsKey: secret("REPRISE_FUNCTIONS_SECRET"), WebhookKey: secret("REPRISE_WEBHOOK_SECRET")}
+		app.Portal = local.AppPortal(app.Env, os.Getenv(oidcSecret))
 		listener, err := net.Listen("tcp", net.JoinHostPort("127.0.0.1", port))
 		if err != nil {
 			return fmt.Errorf("%w: check FUNCTIONS_CUSTOMHANDLER_PORT", err)

@@ -1,7 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,12 +17,44 @@ import (
 
 func jobsCommand(s *settings) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "jobs", Short: "List your jobs, or as an administrator everybody's", Example: "  reprise jobs --since 7-0", Args: cobra.NoArgs,
+		Use: "jobs [WORD...]", Short: "List your jobs, or as an administrator everybody's",
+		Long:    "List the latest jobs. With words, list only those that have each in their id, name, owner, project or partition.",
+		Example: "  reprise jobs --since 7-0\n  reprise jobs melt --state pending",
 	}
-	since := durationFlag(cmd, "since", 24*time.Hour, "also list the jobs that ended within this time")
-	return calling(s, cmd, func(ctx context.Context, client *api.Client, _ []string) ([]api.Job, error) {
-		return client.Jobs(ctx, *since)
+	var query api.JobQuery
+	query.Within = durationFlag(cmd, "since", 24*time.Hour, "also list the jobs that ended within this time (with words: ever)")
+	flags := cmd.Flags()
+	flags.StringVar(&query.State, "state", "", "list only the jobs in this `state`, such as pending")
+	flags.StringVar(&query.Project, "project", "", "list only the jobs of this `project`")
+	flags.StringVar(&query.Before, "before", "", "list only the jobs submitted before this `job`")
+	limit := flags.Uint("limit", 100, "the most jobs to list, or 0 for all")
+	return calling(s, cmd, func(ctx context.Context, client *api.Client, words []string) ([]api.Job, error) {
+		if query.Search = strings.Join(words, " "); query.Search != "" && !flags.Changed("since") {
+			query.Within = nil
+		}
+		most := cmp.Or(int(min(*limit, math.MaxInt32)), math.MaxInt32)
+		jobs, err := latestJobs(ctx, client, query, most+1)
+		if len(jobs) > most {
+			jobs = jobs[1:]
+			fmt.Fprintf(cmd.ErrOrStderr(), "There are earlier jobs: add --before %s for the next of them, or --limit 0 for all.\n", jobs[0].Key)
+		}
+		return jobs, err
 	}, showJobs)
+}
+
+// latestJobs asks for page after page until it has enough.
+func latestJobs(ctx context.Context, client *api.Client, query api.JobQuery, wanted int) ([]api.Job, error) {
+	newestFirst := []api.Job{}
+	for {
+		query.Limit = min(1000, wanted-len(newestFirst))
+		page, err := client.Jobs(ctx, query)
+		slices.Reverse(page)
+		if newestFirst = append(newestFirst, page...); len(page) < query.Limit || len(newestFirst) == wanted {
+			slices.Reverse(newestFirst)
+			return newestFirst, err
+		}
+		query.Before = string(page[len(page)-1].Key)
+	}
 }
 
 func whyCommand(s *settings) *cobra.Command {

@@ -19,7 +19,7 @@ func rootCommand() *cobra.Command {
 		estimateCommand,
 		runCommand,
 		checkpointCommand,
-		drillCommand, jobsCommand, whyCommand, setCommand,
+		drillCommand, jobsCommand, whyCommand, setCommand, portalCommand,
 		serveCommand, connectCommand, agentCommand, eventsCommand, pauseCommand, resumeCommand, doctorCommand,
 		handlerCommand, packageCommand, keysCommand,
 		checkCommand,

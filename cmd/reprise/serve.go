@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"log/slog"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -49,7 +50,7 @@ func serviceCommand(s *settings, functions bool, usualScheduler string, cmd *cob
 	flags.StringSliceVar(&v.Scope.Partitions, "partitions", nil, "act only on these partitions")
 	flags.StringSliceVar(&v.Scope.Accounts, "accounts", nil, "act only on the jobs of these accounts")
 	flags.StringVar(&v.store, "store", "", "shared `folder`, or az://PREFIX, under which each user gets a checkpoint store (default: in the state folder)")
-	flags.StringVar(&v.Listen, "listen", "", "`address` for the API and /healthz, besides the socket in the state folder")
+	flags.StringVar(&v.Listen, "listen", "", "`address` for the API, the portal and /healthz, besides the socket in the state folder")
 	flags.StringVar(&v.tlsCert, "tls-cert", "", "PEM `file` of the certificate, needed to listen beyond this host")
 	flags.StringVar(&v.tlsKey, "tls-key", "", "PEM `file` of its key")
 	natsFlags(flags, &v.NATS)
@@ -103,7 +104,7 @@ func (v *service) configure() (err error) {
 		return err
 	}
 	site := v.Site.Service
-	v.Data, v.Munge = v.data, v.munge
+	v.Data, v.Munge, v.OIDCSecret = v.data, v.munge, os.Getenv(oidcSecret)
 	if v.NATS.URL = cmp.Or(v.NATS.URL, site.NATS); v.NATS.URL == "" && !v.Functions {
 		return usagef("connect needs the NATS that the functions use: give --nats, or run `reprise serve --scheduler slurm` for a site in one process")
 	}

@@ -9,9 +9,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
+	"sync/atomic"
 	"time"
+
+	"github.com/coreos/go-oidc/v3/oidc"
 
 	"github.com/reprise/reprise/api"
 	"github.com/reprise/reprise/connect"
@@ -34,15 +38,15 @@ type Gateway struct {
 	Backup func(context.Context, io.Writer) error
 	// Admit gives an agent its way in to NATS; host is the name by which it reached us.
 	Admit func(node, host string) (api.NodeAccess, error)
+	// PortalURL is where browsers find the portal, and OIDCSecret its secret as a client of the site's provider.
+	PortalURL, OIDCSecret string
+
+	discovered atomic.Pointer[oidc.Provider]
+	spending   spending
 }
 
-// Server returns a server that answers on any number of listeners until ctx ends.
-func (g *Gateway) Server(ctx context.Context) *http.Server {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		respond(w, map[string]string{"status": "ok"}, g.Ready())
-	})
-	for pattern, handle := range map[string]endpoint{
+func (g *Gateway) routes() map[string]endpoint {
+	routes := map[string]endpoint{
 		"GET /v1/jobs":                                  g.listJobs,
 		"GET /v1/jobs/{id}":                             g.explainJob,
 		"PATCH /v1/jobs/{id}":                           g.setJob,
@@ -63,11 +67,20 @@ func (g *Gateway) Server(ctx context.Context) *http.Server {
 		"GET /v1/checks/{run}":                          adminOnly(g.checkRun),
 		"GET /v1/health":                                adminOnly(g.healthResults),
 		"GET /v1/doctor":                                adminOnly(g.doctor),
-	} {
-		mux.Handle(pattern, g.serve(handle))
 	}
-	for pattern, handle := range g.moneyRoutes() {
-		mux.Handle(pattern, g.serve(handle))
+	maps.Copy(routes, g.moneyRoutes())
+	maps.Copy(routes, g.portalRoutes())
+	return routes
+}
+
+// Server returns a server that answers on any number of listeners until ctx ends.
+func (g *Gateway) Server(ctx context.Context) *http.Server {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		respond(w, map[string]string{"status": "ok"}, g.Ready())
+	})
+	for pattern, handle := range g.routes() {
+		mux.Handle(pattern, g.serve(g.byCluster, handle))
 	}
 	return &http.Server{
 		Handler:           mux,
@@ -91,10 +104,10 @@ type endpoint func(context.Context, call) (any, error)
 
 type stream func(http.ResponseWriter)
 
-func (g *Gateway) serve(handle endpoint) http.HandlerFunc {
+func (g *Gateway) serve(know identifier, handle endpoint) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var reply any
-		c, err := g.identify(w, r)
+		c, err := identify(w, r, know)
 		if err == nil {
 			reply, err = handle(r.Context(), c)
 		}

@@ -17,7 +17,10 @@ import (
 // maxBody leaves room for an event about each of some thousands of nodes.
 const maxBody = 1 << 20
 
-// caller is a Unix user of the cluster.
+// noUID is that of a caller who is known only by name.
+const noUID = -1
+
+// caller is a user of the cluster.
 type caller struct {
 	uid   int
 	name  string
@@ -47,7 +50,12 @@ func withPeer(ctx context.Context, conn net.Conn) context.Context {
 	return ctx
 }
 
-func (g *Gateway) identify(w http.ResponseWriter, r *http.Request) (call, error) {
+// An identifier says who sent a request with this body.
+type identifier func(*http.Request, []byte) (caller, error)
+
+func anybody(*http.Request, []byte) (caller, error) { return caller{uid: noUID}, nil }
+
+func identify(w http.ResponseWriter, r *http.Request, know identifier) (call, error) {
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(10 * time.Second))
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
@@ -55,11 +63,15 @@ func (g *Gateway) identify(w http.ResponseWriter, r *http.Request) (call, error)
 		return call{}, refuse(http.StatusRequestEntityTooLarge, "the request is too slow, or over %d bytes", maxBody)
 	}
 	_ = control.SetReadDeadline(time.Time{})
+	who, err := know(r, body)
+	return call{r, who, body}, err
+}
 
+func (g *Gateway) byCluster(r *http.Request, body []byte) (_ caller, err error) {
 	uid, known := r.Context().Value(peerKey{}).(int)
 	if !known {
 		if uid, err = g.Munge.Verify(r.Context(), r.Header.Get("Authorization"), r.Method, r.URL.RequestURI(), body); err != nil {
-			return call{}, refuse(http.StatusUnauthorized, "the service cannot tell who calls: %v", err)
+			return caller{}, refuse(http.StatusUnauthorized, "the service cannot tell who calls: %v", err)
 		}
 	}
 	who := caller{uid: uid, name: strconv.Itoa(uid)}
@@ -67,7 +79,7 @@ func (g *Gateway) identify(w http.ResponseWriter, r *http.Request) (call, error)
 		who.name = account.Username
 	}
 	who.admin = who.trusted() || slices.Contains(g.Site.Service.Admins, who.name)
-	return call{r, who, body}, nil
+	return who, nil
 }
 
 func adminOnly(handle endpoint) endpoint {

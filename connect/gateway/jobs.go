@@ -1,47 +1,73 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/reprise/reprise/api"
+	"github.com/reprise/reprise/charging"
+	"github.com/reprise/reprise/charging/project"
+	"github.com/reprise/reprise/records"
 	"github.com/reprise/reprise/requeue"
 )
 
+// A page of jobs has a usual length and a greatest.
+const usualJobs, mostJobs = 100, 5000
+
 func (c caller) sees(job requeue.Job) bool {
-	return !job.Submission.Seen.IsZero() && (c.admin || c.uid == job.Submission.UID)
+	return !job.Submission.Seen.IsZero() && c.seesJobsOf(job.Submission.UID, job.Submission.Owner)
+}
+
+func (c caller) seesJobsOf(uid int, owner string) bool {
+	if c.uid == noUID {
+		return c.admin || c.name == owner
+	}
+	return c.admin || c.uid == uid
 }
 
 func (g *Gateway) listJobs(ctx context.Context, c call) (any, error) {
-	since, err := g.since(c)
+	query := c.URL.Query()
+	var since time.Time
+	limit, err := count(c, "limit", usualJobs, mostJobs)
+	if err == nil && query.Has("within") {
+		since, err = g.since(c)
+	}
 	if err != nil {
 		return nil, err
 	}
-	open, err := g.Records.Jobs.Open(ctx)
-	if err != nil {
-		return nil, err
+	state, in := charging.Outcome(strings.ToUpper(query.Get("state"))), project.Name(query.Get("project"))
+	if state != "" && !slices.Contains(states, state) {
+		return nil, refuse(http.StatusBadRequest, "%.20q is no state: use one of %s", state, states)
 	}
-	recent, err := g.Records.Jobs.ChangedSince(ctx, since)
-	if err != nil {
-		return nil, err
+	words := strings.Fields(strings.ToLower(query.Get("search")))
+	if len(words) > 20 {
+		return nil, refuse(http.StatusBadRequest, "the search is too long: give up to 20 words")
 	}
-	newest := map[requeue.Key]requeue.Job{}
-	for _, job := range append(open, recent...) {
-		if c.caller.sees(job) {
-			newest[job.Key] = job
+	before := requeue.Key(query.Get("before"))
+	if before != "" {
+		c.SetPathValue("id", string(before))
+		marks, err := g.findByKeyOrID(ctx, c)
+		if err != nil {
+			return nil, err
 		}
+		before = marks[0].Key
 	}
-	jobs := make([]api.Job, 0, len(newest))
-	for _, job := range newest {
-		jobs = append(jobs, api.Explain(job, g.Site))
-	}
-	slices.SortFunc(jobs, func(a, b api.Job) int {
-		return cmp.Or(a.Submitted.Compare(b.Submitted), len(a.ID)-len(b.ID), strings.Compare(a.ID, b.ID))
+	found, err := g.Records.Jobs.Search(ctx, before, limit, func(l *records.Listing) bool {
+		return c.caller.seesJobsOf(l.UID, l.Owner) && (state == "" || l.State == state) && (in == "" || l.Project == in) &&
+			!slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(l.Text, word) }) && (l.Open || l.Changed.After(since))
 	})
-	return jobs, nil
+	jobs := make([]api.Job, len(found))
+	for i, job := range found {
+		jobs[i] = api.Explain(job, g.Site)
+	}
+	return jobs, err
+}
+
+var states = []charging.Outcome{
+	charging.Pending, charging.Running, charging.Completed, charging.Failed, charging.Cancelled, charging.Timeout, charging.Evicted, charging.NodeFail, charging.Moved,
 }
 
 // find returns the caller's latest job with the id, or the tasks of their latest array with it.
@@ -68,11 +94,11 @@ func (g *Gateway) find(ctx context.Context, c call) (jobs []requeue.Job, err err
 }
 
 func (g *Gateway) explainJob(ctx context.Context, c call) (any, error) {
-	jobs, err := g.find(ctx, c)
+	jobs, err := g.findByKeyOrID(ctx, c)
 	if err != nil {
 		return nil, err
 	}
-	if id := c.PathValue("id"); jobs[0].Key.ID() != id {
+	if id := c.PathValue("id"); jobs[0].Key.ID() != id && string(jobs[0].Key) != id {
 		return nil, refuse(http.StatusBadRequest, "%s is an array: name one of its tasks, such as %s", id, jobs[0].Key.ID())
 	}
 	return g.explain(ctx, jobs[0]), nil
@@ -96,7 +122,7 @@ func (g *Gateway) setJob(ctx context.Context, c call) (any, error) {
 	if _, err := amend(requeue.Options{}); err != nil {
 		return nil, err
 	}
-	jobs, err := g.find(ctx, c)
+	jobs, err := g.findByKeyOrID(ctx, c)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@
 package handler
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
@@ -11,6 +12,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/reprise/reprise/events"
@@ -21,6 +23,7 @@ import (
 const (
 	// prefix is the Functions host's default. It keeps callers from outside off the paths of envelopes.
 	prefix        = "/api/"
+	anyPath       = "{*path}"
 	keyHeader     = "X-Reprise-Key"
 	subjectHeader = "X-Reprise-Subject"
 	// maxEvent is the most that NATS is set to carry.
@@ -35,6 +38,8 @@ type App struct {
 	Env func(context.Context) (functions.Env, error)
 	// FunctionsKey admits the connector, and WebhookKey Event Grid. An empty key admits nobody.
 	FunctionsKey, WebhookKey string
+	// Portal answers browsers, which it knows by their sessions.
+	Portal http.Handler
 }
 
 // trigger is one function as the Functions host knows it.
@@ -51,6 +56,7 @@ func (a App) triggers() []trigger {
 	triggers := []trigger{
 		{name: "ingest", methods: []string{"post", "options"}, route: "ingest", serve: a.Webhook()},
 		{name: "ready", methods: []string{"get"}, route: "ready", serve: a.forConnector(ready)},
+		{name: "portal", methods: []string{"get", "post", "patch", "delete"}, route: "portal/" + anyPath, serve: cmp.Or(a.Portal, http.NotFoundHandler())},
 	}
 	for _, f := range functions.Table {
 		timer := f.Name
@@ -74,7 +80,7 @@ func (a App) Handler() http.Handler {
 			mux.Handle("POST /"+t.name, t.serve)
 			continue
 		}
-		mux.Handle(prefix+t.route, t.serve)
+		mux.Handle(prefix+strings.TrimSuffix(t.route, anyPath), t.serve)
 		mux.Handle("POST /"+t.name, enveloped(t.serve))
 	}
 	return mux

@@ -98,7 +98,7 @@ func Start(t testing.TB, folder string, settings ...string) *Instance {
 				serve = httputil.NewSingleHostReverseProxy(i.worker).ServeHTTP
 			}
 			for _, method := range in.Methods {
-				i.HandleFunc(strings.ToUpper(method)+" /api/"+cmp.Or(in.Route, name), func(w http.ResponseWriter, r *http.Request) {
+				i.HandleFunc(strings.ToUpper(method)+" /api/"+strings.Replace(cmp.Or(in.Route, name), "{*path}", "{path...}", 1), func(w http.ResponseWriter, r *http.Request) {
 					i.Calls.Add(1)
 					serve(w, r)
 				})

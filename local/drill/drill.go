@@ -33,6 +33,8 @@ type Drill struct {
 	Store string
 	// Live gets the account as it unfolds, and what the job prints.
 	Live io.Writer
+	// Portal, if set, is an address at which the portal shows the job until the context ends.
+	Portal string
 }
 
 // A drill's waits are seconds where a site's are minutes.
@@ -52,6 +54,7 @@ func (d Drill) Run(ctx context.Context) (account api.Job, err error) {
 	site.Policy.MaxWait, site.Policy.Cooldown = catalog.Duration(maxWait), catalog.Duration(cooldown)
 	site.Policy.NoticeLead = max(site.Policy.NoticeLead, catalog.Duration(d.Faults.Notice))
 	site.Quotas.CycleCloud, site.Quotas.Azure = catalog.CycleCloud{}, catalog.Azure{} // its cloud is this machine
+	site.Service.Portal = catalog.Portal{}
 	d.Site = &site
 
 	scratch, err := os.MkdirTemp("", "reprise-drill-")
@@ -59,7 +62,7 @@ func (d Drill) Run(ctx context.Context) (account api.Job, err error) {
 		return account, err
 	}
 	defer os.RemoveAll(scratch)
-	config := local.Config{Data: scratch, Site: d.Site, Functions: true, Poll: 250 * time.Millisecond}
+	config := local.Config{Data: scratch, Site: d.Site, Functions: true, Listen: d.Portal, Poll: 250 * time.Millisecond}
 	if d.Store != "" {
 		if config.Stores, err = checkedStore(ctx, d.Store); err != nil {
 			return account, err
@@ -78,7 +81,11 @@ func (d Drill) Run(ctx context.Context) (account api.Job, err error) {
 	}
 	defer func() { err = errors.Join(err, stack.Close()) }()
 
-	job, err := d.follow(ctx, stack, cluster, narrator)
+	job, err := d.follow(ctx, stack, cluster, narrator, api.Local(scratch))
+	if d.Portal != "" && err == nil {
+		narrator.say("%s; the portal stays open until Ctrl-C, and `reprise portal --data %s` gives another link", job.Reason(), scratch)
+		<-ctx.Done()
+	}
 	return api.Explain(job, d.Site), err
 }
 
@@ -121,7 +128,7 @@ func (d Drill) cluster(scratch string, output io.Writer) (*builtin.Cluster, erro
 	return builtin.New(config)
 }
 
-func (d Drill) follow(ctx context.Context, stack *local.Stack, cluster *builtin.Cluster, narrator *narrator) (job requeue.Job, err error) {
+func (d Drill) follow(ctx context.Context, stack *local.Stack, cluster *builtin.Cluster, narrator *narrator, client *api.Client) (job requeue.Job, err error) {
 	ctx, stop := context.WithCancel(ctx)
 	evictor := &evictor{Faults: d.Faults, stack: stack, cluster: cluster, narrator: narrator}
 	defer func() { stop(); err = cmp.Or(err, evictor.wait()) }()
@@ -137,6 +144,13 @@ func (d Drill) follow(ctx context.Context, stack *local.Stack, cluster *builtin.
 	id, err := cluster.Submit(d.Script, ".", d.Args...)
 	if err != nil {
 		return job, err
+	}
+	if d.Portal != "" {
+		link, err := client.Link(ctx, id)
+		if err != nil {
+			return job, err
+		}
+		narrator.say("follow it at %s", link.URL)
 	}
 	for over := false; !over; {
 		var stuck <-chan time.Time
