@@ -158,6 +158,8 @@ func TestJobsAreSearchedAndPagedAsTheyChange(t *testing.T) {
 	want("state=pending", "1 3 4 5")
 	want("within=1h&state=cancelled", "2")
 	want("within=0s", "1 3 4 5")
+	must(t, s.Records.Retire(t.Context(), time.Now()))
+	want("limit=4", "1 3 4 5")
 	for _, query := range []string{"limit=0", "limit=99999", "state=asleep", "within=x"} {
 		if status, _ := s.call(token, "GET jobs?"+query, ""); status != http.StatusBadRequest {
 			t.Errorf("%s: %d", query, status)

@@ -56,12 +56,12 @@ func TestEveryPage(t *testing.T) {
 	b.Enter("search", "450k")
 	b.Press("4182")
 	b.See("Timeline")
-	look("job", "/jobs/4182", "Next: It starts when spot-hbv2-120", "Not paygo-hbv3-120", "from checkpoint 1.11", "institution", "of work was lost")
+	look("job", "/jobs/4182", "Next: It starts when spot-hbv2-120", "Not paygo-hbv3-120", "from checkpoint 1.11", "institution", "of work was lost", "9 jobs running and 1 waiting")
 	b.Enter("max-cost", "400")
 	if b.See("Saved."); !strings.Contains(second(s.call(s.signIn("user1"), "GET jobs/4182", "")), `"max_cost":"400.00"`) {
 		t.Error("the job's limit was not set")
 	}
-	look("running", "/jobs/4181", "so far for the attempt now running")
+	look("running", "/jobs/4181", "This attempt so far")
 	look("project", "/projects/chem-01", "Spend by day", "user2", "Max nodes")
 	look("markup", "/jobs/4180", "4180 "+markup, "Timeline")
 	if b.Eval(`document.querySelector("main img, h1 b") || document.title`) != "4180 · Reprise" {

@@ -66,18 +66,48 @@ func (d *directory) order() {
 	}
 }
 
+// forget drops jobs that have been retired. Records are retired in the order
+// in which they were written, so every closed one that is older has gone too.
+func (d *directory) forget(retired map[requeue.Key]bool) {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	var until time.Time
+	for _, l := range d.listings {
+		if retired[l.Key] && l.Changed.After(until) {
+			until = l.Changed
+		}
+	}
+	d.listings = slices.DeleteFunc(d.listings, func(l Listing) bool { return retired[l.Key] || !l.Open && l.Changed.Before(until) })
+	d.places, d.ordered = map[requeue.Key]int{}, 0
+	d.order()
+}
+
 // Search reads, oldest first, the latest jobs that match. Given a key, it looks only before that job.
 // It misses nothing that was written before the call.
 func (j *Jobs) Search(ctx context.Context, before requeue.Key, limit int, matches func(*Listing) bool) ([]requeue.Job, error) {
-	paths, err := j.search(ctx, before, limit, matches)
-	if err != nil {
-		return nil, err
+	for {
+		keys, err := j.search(ctx, before, limit, matches)
+		if err != nil {
+			return nil, err
+		}
+		jobs, retired := make([]requeue.Job, 0, len(keys)), map[requeue.Key]bool{}
+		for _, key := range slices.Backward(keys) {
+			job, revision, err := j.Get(ctx, key)
+			if err != nil {
+				return nil, err
+			}
+			if jobs = append(jobs, job); revision == 0 {
+				retired[key] = true
+			}
+		}
+		if len(retired) == 0 {
+			return jobs, nil
+		}
+		j.directory.forget(retired)
 	}
-	slices.Reverse(paths)
-	return j.all.readAll(ctx, paths)
 }
 
-func (j *Jobs) search(ctx context.Context, before requeue.Key, limit int, matches func(*Listing) bool) (paths []string, err error) {
+func (j *Jobs) search(ctx context.Context, before requeue.Key, limit int, matches func(*Listing) bool) (keys []requeue.Key, err error) {
 	d := j.directory
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
@@ -88,24 +118,23 @@ func (j *Jobs) search(ctx context.Context, before requeue.Key, limit int, matche
 	if before != "" {
 		end = d.places[before]
 	}
-	for i := end - 1; i >= 0 && len(paths) < limit; i-- {
+	for i := end - 1; i >= 0 && len(keys) < limit; i-- {
 		if matches(&d.listings[i]) {
-			paths = append(paths, path(d.listings[i].Key))
+			keys = append(keys, d.listings[i].Key)
 		}
 	}
-	return paths, nil
+	return keys, nil
 }
 
 // catchUp keeps what it has read even if it is cut short, so a long history gets through in the end.
 func (j *Jobs) catchUp(ctx context.Context) error {
 	d := j.directory
-	j.all.listing.Lock()
-	info, err := j.all.stream.Info(ctx)
-	j.all.listing.Unlock()
+	info, err := j.all.info(ctx)
 	if err != nil || info.State.LastSeq == d.position {
 		return err
 	}
-	if d.places == nil || info.State.LastSeq < d.position { // the latter after a restore
+	// It starts afresh after a restore, and once most of what it lists has been retired.
+	if d.places == nil || info.State.LastSeq < d.position || uint64(len(d.listings)) > 2*info.State.Msgs {
 		d.position, d.listings, d.places, d.ordered = 0, nil, map[requeue.Key]int{}, 0
 	}
 	defer d.order()

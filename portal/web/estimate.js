@@ -1,6 +1,6 @@
 import { get } from "./api.js";
 import { meter } from "./chart.js";
-import { money, number, plural, seconds, span, words } from "./format.js";
+import { money, number, seconds, span, words } from "./format.js";
 import { card, field, figure, filters, h, heading, input, live, select, table } from "./ui.js";
 
 function forecast({ attempt, options }) {
@@ -8,7 +8,7 @@ function forecast({ attempt, options }) {
   const dearest = Math.max(...options.map(o => o.project_cost));
   return [
     card("", h("div.figures", figure("With no eviction", cost(attempt.cost), options.some(o => o.provisional) && "at built-in prices"),
-      figure("Each node, each hour", cost(attempt.hourly), `${plural(attempt.nodes, "node")} of ${attempt.vm}`))),
+      figure("One node-hour", cost(attempt.hourly), attempt.vm.replace("Standard_", "")))),
     card("What to expect, evictions included", table(options,
       ["Partition", o => [o.partition, h("small", words(o.role))], "name"],
       ["", o => o.hopeless ? "It would hardly ever finish here: save more often." : meter(dearest, ["busy", o.project_cost]), "wide"],

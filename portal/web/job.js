@@ -9,17 +9,23 @@ const ran = a => a.outcome === "RUNNING" && a.started ? since(a.started) : secon
 const precisely = time => clock(time, { second: "2-digit" });
 const refusals = a => a?.rejected && h("ul.refusals", a.rejected.map(r => h("li", "Not ", h("b", r.partition), ": ", r.reason)));
 
-function answer(job) {
+// standing says how things are in the pool that a job waits for.
+function standing({ partition, state, next_probe, load, usual_wait }) {
+  return h("small", link(to("pools"), partition), ` has ${plural(load.running ?? 0, "job")} running and ${load.waiting ?? 0} waiting.`,
+    state === "cooling" ? ` Its nodes are failing to boot, and it is next tried at ${clock(next_probe)}.` : usual_wait && ` The usual wait is ${span(seconds(usual_wait))}.`);
+}
+
+function answer(job, pools) {
   const attempts = job.attempts ?? [], last = attempts.at(-1), pending = job.state === "PENDING";
   const lost = attempts.filter(a => a.work_lost).map(a => seconds(a.work_lost));
-  const notes = [accruing(job) > 0 && `plus ${money(accruing(job), job.currency)} so far for the attempt now running`,
-    attempts.some(a => a.provisional) && "at built-in prices", attempts.some(a => a.flag) && "one attempt is not priced yet"];
+  const notes = [attempts.some(a => a.provisional) && "at built-in prices", attempts.some(a => a.flag) && "one attempt is not priced yet"];
   return h("div.answer",
     h(`section.card.edge.${tone(job.state)}`, h("h2", pending ? "Why is it waiting?" : open(job) ? "Where is it?" : "How did it end?"),
       h("p.lead", sentence(job.reason)), pending && refusals(last),
       open(job) && h("p", h("b", "Next: "), job.next, pending && new Date(last?.not_before) > Date.now() && ` Its next try is at ${precisely(last.not_before)}.`),
-      job.options.finish_by && h("p", h("b", "Deadline: "), clock(job.options.finish_by))),
+      job.options.finish_by && h("p", h("b", "Deadline: "), clock(job.options.finish_by)), pools.map(standing)),
     card("What has it cost?", h("div.figures",
+      accruing(job) > 0 && figure("This attempt so far", money(accruing(job), job.currency), `at ${money(last.hourly, job.currency)} an hour`),
       figure("The project pays", money(job.cost, job.currency), notes.filter(Boolean).join("; ")),
       figure("The institution pays", money(job.subsidy, job.currency), "for attempts lost early"),
       figure("Time running", span(attempts.reduce((sum, a) => sum + ran(a), 0)), `in ${plural(attempts.length, "attempt")}`),
@@ -30,8 +36,9 @@ function answer(job) {
 function strip(job) {
   const stretches = [], tones = new Map([["gap", "Waiting"]]);
   let at = +new Date(job.submitted);
+  const life = (open(job) ? Date.now() : new Date(job.attempts.at(-1).ended)) - at || 1000;
   const add = (until, tone, text, ...marks) => {
-    if (until > at || text) stretches.push(h(`div.${tone}`, { style: { flexGrow: Math.max(1, Math.round((until - at) / 100)) } }, text, marks));
+    if (until > at || text) stretches.push(h(`div.${tone}`, { style: { flexGrow: Math.max(1, Math.round(200 * (until - at) / life)) } }, text, marks));
     at = Math.max(at, until);
   };
   for (const a of job.attempts.filter(a => a.started || a.ended)) {
@@ -68,14 +75,19 @@ function options({ key, options: o }, saved) {
     field("Most it may cost", input("max-cost", o.max_cost, { inputMode: "decimal" }), "For all its attempts together.")));
 }
 
+async function load(name) {
+  const job = await get(`jobs/${encodeURIComponent(name)}`), partition = job.state === "PENDING" && job.attempts?.at(-1).partition;
+  return [job, partition ? await get("pools", { partition }).catch(() => []) : []]; // a list of partitions is no one pool
+}
+
 export function job({ name }) {
   const form = h("div");
-  const story = live(() => get(`jobs/${encodeURIComponent(name)}`), job => {
+  const story = live(() => load(name), ([job, pools]) => {
     if (!open(job) || !form.firstChild) form.replaceChildren(open(job) ? options(job, () => story.refresh()) : ""); // never while it is being filled in
     return [
       h("div", heading([h("span.id", job.id), " ", h("bdi", job.name)], badge(job.state)),
         h("p.byline", job.owner, job.project && [" · ", link(to("projects", job.project), job.project)], ` · submitted ${clock(job.submitted)}`)),
-      answer(job),
+      answer(job, pools),
       job.attempts && card("Timeline", strip(job), h("ol.attempts", job.attempts.map(a => attempt(a, job)))),
     ];
   }, 1.5);

@@ -45,6 +45,6 @@ export function jobs({ me, query }) {
         : empty("No jobs yet.", "Submit one with ", h("code", "sbatch"), " as usual, and it appears here within seconds.")),
     ], 3);
   return [heading(query.project ? `Jobs of ${query.project}` : me.admin ? "All jobs" : "Your jobs", filters(query, results.refresh,
-    field("Search", input("search", query.search, { type: "search", placeholder: "Id, name, owner, partition" })),
+    field("Search", input("search", query.search, { type: "search", placeholder: "Id or name" })),
     field("State", select("state", query.state, [["", "Any"], ...states.map(state => [state, label(state)])])))), results];
 }

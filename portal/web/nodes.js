@@ -35,5 +35,5 @@ export function nodes({ query }) {
   const view = live(() => get("health", { ...query, from: new Date(Date.now() - query.days * 86_400_000).toISOString() }), all => results(all, query), 60);
   return [heading("Nodes", filters(query, view.refresh,
     field("Node", input("node", query.node, { placeholder: "Any" })), field("Metric", input("metric", query.metric, { placeholder: "Any" })),
-    field("Period", select("days", query.days, [["1", "Last day"], ["7", "Last week"], ["30", "Last 30 days"], ["365", "Last year"]])))), view];
+    field("Period", select("days", query.days, [["1", "1 day"], ["7", "7 days"], ["30", "30 days"], ["365", "1 year"]])))), view];
 }

@@ -13,7 +13,7 @@ export function projects() {
     ? empty("You are in no project yet.", "An administrator adds you with ", h("code", "reprise project"), ". Your jobs show their costs either way.")
     : [table(projects,
       ["Project", p => [link(to("projects", p.name), p.name), h("small", p.cost_code)], "name"],
-      ["Budget used", p => p.budgeted && use(p), "wide"],
+      ["Budget used", p => p.budgeted ? use(p) : h("small", "Charges are only recorded"), "wide"],
       ["Spent", p => money(p.paid, p.currency), "number"],
       ["Held", p => money(p.held, p.currency), "number"],
       ["Free", free, "number"]), useLegend()]), 10)];
@@ -47,7 +47,7 @@ function standing([p, days], me) {
   return [
     card("", h("div.figures", figure("Free", free(p), p.budgeted ? `of ${money(p.funded, p.currency)}` : "charges are only recorded"),
       figure("Held", money(p.held, p.currency), `for ${plural(p.holds, "job")}`), figure("Spent", money(p.paid, p.currency)),
-      figure("Paid by the institution", money(p.subsidy, p.currency), "for attempts lost early")), p.budgeted && [use(p), useLegend()]),
+      figure("Institution paid", money(p.subsidy, p.currency), "for attempts lost early")), p.budgeted && [use(p), useLegend()]),
     card(whole ? "Spend by day" : "Your spend by day", spending(days, p.currency)),
     h("div.halves", days.length > 0 && card("Statements", statements(days, p)), members.length > 0 && card("By member",
       table(members, ["Member", ([name]) => name, "name"], ["Spent and held", ([, used]) => money(used, p.currency), "number"]))),

@@ -18,7 +18,7 @@ export const link = (href, text) => h("a", { href }, text);
 export const heading = (title, ...beside) => h("div.heading", h("h1", title), beside);
 export const card = (title, ...body) => h("section.card", title && h("h2", title), body);
 export const empty = (title, ...advice) => h("div.empty", h("strong", title), h("p", advice));
-export const problem = error => h("p.problem", { role: "alert" }, sentence(error.message));
+export const problem = error => h("p.problem", { role: "alert" }, sentence(error.message).split("`").map((part, i) => i % 2 ? h("code", part) : part));
 export const figure = (label, value, note) => h("div.figure", h("span", label), h("strong", value), note && h("small", note));
 
 const tones = {
@@ -56,7 +56,7 @@ export function live(load, draw, every = 2) {
     clearTimeout(timer);
     const [data, error] = await load().then(data => [data], error => [undefined, error]);
     if (mine !== turn) return;
-    if (!error || fault.textContent !== sentence(error.message)) fault.replaceChildren(error ? problem(error) : "");
+    if (!error || !problem(error).isEqualNode(fault.firstChild)) fault.replaceChildren(error ? problem(error) : "");
     const drawn = !error && h("div", draw(data));
     if (drawn && drawn.innerHTML !== shown) {
       const controls = () => [...view.querySelectorAll("a, button")], focused = controls().find(c => c === document.activeElement);
