@@ -187,6 +187,7 @@ func (s *Stack) listen(ctx context.Context, config Config) error {
 		}
 		door.PortalURL = cmp.Or(door.PortalURL, portalURL(s.Address, config.TLS != nil))
 		serve(listener)
+		s.group.Go(func() error { door.Warm(ctx); return nil })
 	}
 	socket, err := api.Listen(config.Data)
 	if err != nil {

@@ -67,6 +67,7 @@ var operations = map[string]operation{
 	"POST /v1/checks":                               {"Start node checks", "", api.CheckRequest{}, api.CheckRun{}},
 	"GET /v1/checks/{run}":                          {"How a run of checks stands", "", nil, api.CheckRun{}},
 	"GET /v1/health":                                {"Results of node checks", "node metric from until", nil, []api.HealthResult{}},
+	"GET /v1/backup":                                {"Copy the records and the ledger", "", nil, mediaType("application/zstd")},
 	"GET /v1/doctor":                                {"Check the service's set-up", "", nil, []doctor.Finding{}},
 	"POST /v1/links":                                {"Make a one-time link to the portal, or to a job in it", "", "", api.Link{}},
 	"POST /v1/challenges":                           {"Begin a sign-in by OIDC", "", nil, api.Challenge{}},

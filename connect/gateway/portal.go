@@ -10,6 +10,7 @@ import (
 	"github.com/reprise/reprise/api"
 	"github.com/reprise/reprise/catalog"
 	"github.com/reprise/reprise/charging"
+	"github.com/reprise/reprise/charging/ledger"
 	"github.com/reprise/reprise/charging/project"
 	"github.com/reprise/reprise/charging/statement"
 )
@@ -44,6 +45,12 @@ func (g *Gateway) Browsers() http.Handler {
 	mux.Handle("POST /v1/challenges", g.serve(anybody, g.challenge))
 	mux.Handle("GET /v1/openapi.json", g.serve(anybody, openAPI))
 	return mux
+}
+
+// Warm reads the history that the first pages would otherwise wait for. They report a failure.
+func (g *Gateway) Warm(ctx context.Context) {
+	_, _ = g.Records.Jobs.Search(ctx, "", 0, nil)
+	_, _ = g.spending.of(ctx, g.Ledger, ledger.Scope{})
 }
 
 func (g *Gateway) me(_ context.Context, c call) (any, error) {

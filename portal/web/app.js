@@ -57,6 +57,7 @@ let turn = 0;
 async function show() {
   const mine = ++turn, parts = [];
   let me, page, name;
+  main.ariaBusy = "true";
   try {
     const proof = takeProof();
     if (proof) session.token = (await call("POST", "sessions", proof)).token;
@@ -80,6 +81,7 @@ async function show() {
   nav.replaceChildren(...pages.filter(p => me && (me.admin || !p.admin)).map(p => h("a", { href: to(p.path), ariaCurrent: p === page ? "page" : null }, p.title)));
   who.replaceChildren(...me ? [h("span", me.name), ...action("Sign out", signOut)] : []);
   main.replaceChildren(h("div.stack", parts));
+  main.ariaBusy = "false";
   main.focus({ preventScroll: true });
   scrollTo(0, 0);
 }
