@@ -3,6 +3,7 @@ package events
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -15,6 +16,12 @@ const (
 	trustedStream = "REPRISE_EVENTS"
 	nodeStream    = "REPRISE_NODES"
 	deadStream    = "REPRISE_DEAD"
+)
+
+const (
+	agentPrefix   = "reprise." + string(Agent) + "."
+	relayedPrefix = "reprise.relayed."
+	inboxPrefix   = "_NODE."
 )
 
 const (
@@ -34,13 +41,18 @@ type Bus struct {
 
 // Open makes the streams that do not exist yet.
 func Open(ctx context.Context, js jetstream.JetStream) (*Bus, error) {
-	var trusted []string
+	trusted := []string{relayedPrefix + ">"}
 	for _, role := range []Role{Scheduler, Cloud, Admin, Job, Service} {
 		trusted = append(trusted, "reprise."+string(role)+".>")
 	}
 	for _, config := range []jetstream.StreamConfig{
 		{Name: trustedStream, Subjects: trusted, MaxAge: 14 * day},
-		{Name: nodeStream, Subjects: []string{"reprise." + string(Agent) + ".>"}, MaxAge: 14 * day, MaxMsgsPerSubject: 1000, MaxMsgSize: 64 << 10},
+		{
+			Name: nodeStream, Subjects: []string{agentPrefix + ">"}, MaxAge: 14 * day, MaxMsgsPerSubject: 1000, MaxMsgSize: 64 << 10,
+			// NATS sends an acknowledgement wherever the publisher asks, even into the ledger.
+			// So a node gets none, but a receipt at an address that it cannot choose.
+			NoAck: true, RePublish: &jetstream.RePublish{Source: agentPrefix + "*.>", Destination: inboxPrefix + "{{wildcard(1)}}.>", HeadersOnly: true},
+		},
 		{Name: deadStream, Subjects: []string{deadSubject}, MaxAge: 90 * day, MaxMsgs: 100_000},
 	} {
 		// An existing stream is left as it is, with whatever replicas its operator gave it.
@@ -69,10 +81,19 @@ func publish(ctx context.Context, js jetstream.JetStream, e Event) error {
 	if err != nil {
 		return err
 	}
+	message.Subject = acknowledged(message.Subject)
 	if _, err := js.PublishMsg(ctx, message); err != nil {
 		return fmt.Errorf("publishing %s: %w", e.Type(), err)
 	}
 	return nil
+}
+
+// acknowledged gives the subject on which the service stores an event. It differs for one that is an agent's.
+func acknowledged(subject string) string {
+	if strings.HasPrefix(subject, agentPrefix) {
+		return relayedPrefix + subject
+	}
+	return subject
 }
 
 // Tail shows the events stored since the given time, then new ones, until ctx ends.

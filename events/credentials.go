@@ -51,4 +51,4 @@ func (i Issuer) issue(limit func(*jwt.UserClaims)) (Credentials, error) {
 	return Credentials{token, string(seed)}, err
 }
 
-func nodeInbox(node string) string { return "_NODE." + Token(node) }
+func nodeInbox(node string) string { return inboxPrefix + Token(node) }

@@ -3,6 +3,7 @@ package events
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"log/slog"
 	"net/netip"
 	"strings"
@@ -10,7 +11,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 )
 
 // BeatInterval is how often an agent shows that its node is alive.
@@ -25,7 +25,7 @@ const wakePrefix = "reprise.wake."
 // NodeLink is an agent's connection to the bus.
 type NodeLink struct {
 	node string
-	js   jetstream.JetStream
+	conn *nats.Conn
 	size string
 }
 
@@ -39,7 +39,6 @@ func Impatient(options *nats.Options) error {
 // DialNode connects as the agent of one node.
 func DialNode(url, node string, options ...nats.Option) (*NodeLink, error) {
 	conn, err := nats.Connect(url, append(options,
-		nats.CustomInboxPrefix(nodeInbox(node)),
 		// A heartbeat kept through an outage would speak for the wrong moment.
 		nats.NoReconnect(),
 		Impatient,
@@ -49,24 +48,23 @@ func DialNode(url, node string, options ...nats.Option) (*NodeLink, error) {
 	if err != nil {
 		return nil, err
 	}
-	js, err := jetstream.New(conn)
-	return &NodeLink{node: node, js: js}, err
+	return &NodeLink{node: node, conn: conn}, nil
 }
 
 // Beat sends one heartbeat.
-func (l *NodeLink) Beat() error { return l.js.Conn().Publish(beatPrefix+Token(l.node), []byte(l.size)) }
+func (l *NodeLink) Beat() error { return l.conn.Publish(beatPrefix+Token(l.node), []byte(l.size)) }
 
 // OfferChecks has the heartbeats say that the node checks itself as one of that size,
 // and passes on each wake-up.
 func (l *NodeLink) OfferChecks(size string, woken func(order []byte)) error {
 	l.size = size
-	_, err := l.js.Conn().Subscribe(wakePrefix+Token(l.node), func(message *nats.Msg) { woken(message.Data) })
+	_, err := l.conn.Subscribe(wakePrefix+Token(l.node), func(message *nats.Msg) { woken(message.Data) })
 	return err
 }
 
 // Address is the node's own, on the network by which it reaches the bus.
 func (l *NodeLink) Address() netip.Addr {
-	local, _ := netip.ParseAddrPort(l.js.Conn().LocalAddr())
+	local, _ := netip.ParseAddrPort(l.conn.LocalAddr())
 	return local.Addr()
 }
 
@@ -81,11 +79,28 @@ func (b *Bus) Wake(node string, order any) error {
 
 // Publish stores an event about this node.
 func (l *NodeLink) Publish(ctx context.Context, kind Type, at time.Time, data any) error {
-	return publish(ctx, l.js, New(ctx, Sender{Agent, l.node}, kind, l.node, at, data))
+	message, err := encode(New(ctx, Sender{Agent, l.node}, kind, l.node, at, data))
+	if err != nil {
+		return err
+	}
+	receipts, err := l.conn.SubscribeSync(nodeInbox(l.node) + "." + kind.Short())
+	if err != nil {
+		return err
+	}
+	defer receipts.Unsubscribe() //nolint:errcheck // it fails only once the connection has gone
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	for err = l.conn.PublishMsg(message); err == nil; {
+		var receipt *nats.Msg
+		if receipt, err = receipts.NextMsgWithContext(ctx); err == nil && receipt.Header.Get(nats.MsgIdHdr) == message.Header.Get(nats.MsgIdHdr) {
+			return nil
+		}
+	}
+	return fmt.Errorf("publishing %s: %w", kind, err)
 }
 
 // Close ends the connection.
-func (l *NodeLink) Close() { l.js.Conn().Close() }
+func (l *NodeLink) Close() { l.conn.Close() }
 
 // Heartbeats knows when each node's agent was last heard.
 type Heartbeats struct{ last sync.Map }

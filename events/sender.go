@@ -48,7 +48,7 @@ func (s Sender) subject(kind Type) string { return s.prefix() + "." + kind.Short
 
 // vouch returns who sent an event that arrived on the NATS subject, if they may say it.
 func vouch(natsSubject string, kind Type, about string) (Sender, error) {
-	tokens := strings.SplitN(natsSubject, ".", 4)
+	tokens := strings.SplitN(strings.TrimPrefix(natsSubject, relayedPrefix), ".", 4)
 	if len(tokens) < 4 || typePrefix+tokens[3] != string(kind) {
 		return Sender{}, fmt.Errorf("an event of type %q does not belong on %s", kind, natsSubject)
 	}
