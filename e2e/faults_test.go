@@ -177,7 +177,8 @@ func (r *redundant) recovered(v victim) (job api.Job) {
 	return job
 }
 
-const smallDisk = 64 << 20
+// smallDisk leaves room for what the stream of scripts reserves.
+const smallDisk = 512 << 20
 
 func mountSmallDisk(t *testing.T) string {
 	folder := t.TempDir()
