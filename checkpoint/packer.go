@@ -39,7 +39,8 @@ type packer struct {
 	// frame ends the buffer, and is not yet compressed.
 	frame *frame
 	codec.Coder
-	// pays: in the last pack, the bytes that compression spared would have taken longer to write than it spent.
+	// pays: in the last pack, the bytes that compression spared would have taken over twice
+	// as long to write as it spent. The margin is there because the cores are the job's.
 	pays   bool
 	spent  time.Duration
 	spared int64
@@ -112,7 +113,7 @@ func (u *upload) flush(ctx context.Context, worker int, more bool) error {
 	full.Size, p.pack, p.buffer = int64(len(data)), nil, data[:0]
 	u.sent.Add(full.Size)
 	err := u.Store.Create(ctx, u.prefix()+full.Key, data)
-	p.pays, p.spent, p.spared = time.Since(start)*time.Duration(p.spared)/time.Duration(full.Size) > p.spent, 0, 0
+	p.pays, p.spent, p.spared = time.Since(start)*time.Duration(p.spared)/time.Duration(full.Size) > 2*p.spent, 0, 0
 	return err
 }
 
