@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// spanSize is the most that is read from a pack, or handed on, at once.
-	spanSize = 4 << 20
+	// stretchSize is the most that is expanded before it is handed on.
+	stretchSize = 2 << 20
 	// maxGap is the most unwanted bytes that are read to spare a request.
 	maxGap = blockSize
 )
@@ -46,7 +46,7 @@ func spans(files []*entry) (all [][]piece, total int64) {
 		slices.SortStableFunc(pieces, func(a, b piece) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.within, b.within)) })
 		start := 0
 		for i, next := range pieces {
-			if i > 0 && (next.at+next.stored-pieces[start].at > spanSize || next.at-pieces[i-1].at-pieces[i-1].stored > maxGap) {
+			if i > 0 && next.at-pieces[i-1].at-pieces[i-1].stored > maxGap {
 				all, start = append(all, pieces[start:i]), i
 			}
 		}
@@ -72,7 +72,7 @@ func (s Series) fetchBlocks(ctx context.Context, files []*entry, use func(e *ent
 	return withWorkers(ctx, workers(), len(all), func(worker, i int) error {
 		f, pieces := &fetchers[worker], all[i]
 		if f.stored == nil {
-			f.stored, f.plain, f.expanded = disk.Buffer(spanSize+disk.Page), disk.Buffer(spanSize), make([]byte, blockSize)
+			f.stored, f.plain, f.expanded = disk.Buffer(packSize), disk.Buffer(stretchSize), make([]byte, blockSize)
 		}
 		from, to, key := pieces[0].at&^(disk.Page-1), int32(0), pieces[0].pack.Key
 		for _, p := range pieces {
