@@ -79,7 +79,7 @@ func TestTwoHundredJobsLostAtOnceEachRunAgainOnce(t *testing.T) {
 	loseAll(s, 200, tellReprise)
 	var jobs []api.Job
 	await.That(t, "the records", func() bool {
-		s.JSON(&jobs, "jobs")
+		s.JSON(&jobs, "jobs", "--limit=0")
 		recovered := 0
 		for _, job := range jobs {
 			if sitetest.Story(job) == "EVICTED RUNNING" && job.Attempts[0].Payer == charging.Institution {
