@@ -164,11 +164,28 @@ func TestTheFinanceCheckSaysWhatIsWrongAndWhatWouldFit(t *testing.T) {
 	b.refused("nobody", sbatch+"-A strict -t 180", "you have 25.00 USD left of a member's limit")
 	id := b.allowed("nobody", sbatch+"-A strict -t 60")
 	b.awaitHeld("strict", "10.00")
+	// A project that is funded after its jobs were admitted has no tally, so this is the ledger's figure.
+	b.Do("project", "add", "late", "--member-limit=25")
+	b.allowed("nobody", sbatch+"-A late -t 60")
+	b.Do("project", "fund", "late", "1000", "--why=grant")
+	for limit, left := range map[string]string{"25": "15.00", "4": "0.00"} {
+		b.Do("project", "set", "late", "--member-limit="+limit)
+		await.That(t, "the member to have "+left+" left", func() bool {
+			output, _ := b.try("nobody", sbatch+"-A late -t 180")
+			return strings.Contains(output, "you have "+left+" USD left of a member's limit")
+		})
+	}
 	b.refused("nobody", "scontrol update jobid="+id+" partition="+paygo, "accounting")
 	b.refused("nobody", "scontrol update jobid="+id+" account=chem partition="+paygo, "accounting")
 	contains(t, b.Run("cat", filepath.Join(b.Data, "slurm", "slurmctld.log")), "may use only "+hbv3+", not "+paygo, "could cost 30.00 USD")
 	b.allowed("nobody", "scontrol update jobid="+id+" timelimit=30")
 	b.awaitHeld("strict", "5.00")
+
+	link := b.allowed("", `echo "$(dirname "$SLURM_CONF")/reprise-finance"`)
+	for _, step := range [][2]string{{"rm " + link, "/finance " + link}, {`ln -s "$REPRISE_DATA/finance" ` + link, "projects with one: 4"}} {
+		report, _ := b.try("", step[0]+"; reprise doctor")
+		contains(t, report, step[1])
+	}
 
 	// With the service down the last balances stand, and with no balances nothing gets in.
 	b.Service.Stop()

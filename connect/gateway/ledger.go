@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"strconv"
 
 	"github.com/reprise/reprise/api"
@@ -142,7 +143,16 @@ func (g *Gateway) closeMonth(ctx context.Context, c call) (any, error) {
 // checkBudgets warns of budgets that nothing enforces at submission.
 func (g *Gateway) checkBudgets(ctx context.Context) doctor.Finding {
 	const name = "budgets"
-	budgets := 0
+	budgets, enforced := 0, true
+	if scheduler, ok := g.Connector.Scheduler.(interface {
+		FinanceCheck(ctx context.Context, snapshot string) (runs bool, link string)
+	}); ok && g.Connector.Finance != nil {
+		snapshot, _ := filepath.Abs(g.Connector.Finance.Path)
+		var link string
+		if enforced, link = scheduler.FinanceCheck(ctx, snapshot); link != "" {
+			return doctor.Fault(name, "the finance check cannot find this service's balances", "run: ln -sfn "+snapshot+" "+link)
+		}
+	}
 	if err := g.Ledger.View(ctx, func(books *ledger.Books) {
 		for project := range books.Projects {
 			if books.Budgeted(project) {
@@ -155,7 +165,7 @@ func (g *Gateway) checkBudgets(ctx context.Context) doctor.Finding {
 	if budgets == 0 {
 		return doctor.Fine(name, "no project has one, so charges are only recorded")
 	}
-	if slurm, ok := g.Connector.Scheduler.(interface{ RunsSubmitScript(context.Context) bool }); ok && !slurm.RunsSubmitScript(ctx) {
+	if !enforced {
 		return doctor.Warning(name, "a job beyond its project's funds is not refused at submission",
 			"put Reprise's job_submit.lua beside slurm.conf, and set JobSubmitPlugins=lua")
 	}

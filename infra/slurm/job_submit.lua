@@ -28,9 +28,9 @@ local function read_snapshot()
 end
 
 -- row finds one line, so that the rest need not be parsed. Its fields are key=value, with tabs between.
-local function row(snapshot, kind, name)
-	local _, last = snapshot:find("\n" .. kind .. "\t" .. name .. "\t", 1, true)
-	if not last or name:find("%c") then return nil end
+local function row(snapshot, ...)
+	local _, last = snapshot:find("\n" .. table.concat({ ... }, "\t") .. "\t", 1, true)
+	if not last or table.concat({ ... }):find("%c") then return nil end
 	local fields = {}
 	for key, value in snapshot:match("[^\n]*", last + 1):gmatch("([%w_]+)=([^\t]*)") do
 		fields[key] = value:match("^%-?%d+$") and tonumber(value) or value
@@ -200,14 +200,14 @@ local function judge(snapshot, site, job, was, part_list)
 	local tally = tally_of(job.account, project.from)
 	local room, whose = project.free - tally.total, "project " .. job.account .. " has %s free"
 	if project.member_limit then
-		local used = row(snapshot, "member", job.account .. "\t" .. job.user) or { used = 0 }
+		local used = row(snapshot, "member", job.account, job.user) or { used = 0 }
 		local left = project.member_limit - used.used - (tally.users[job.user] or 0)
 		if left < room then room, whose = left, "you have %s left of a member's limit in project " .. job.account end
 	end
 	if case.cost - held > room then
 		return string.format("the job could cost %s (%.0f x %s for %s)%s, and %s. %s",
 			money(case.cost, site), case.nodes * case.tasks, case.partition, clock(case.minutes),
-			before and ", up from " .. money(held, site) or "", whose:format(money(room, site)), what_fits(case, room + held))
+			before and ", up from " .. money(held, site) or "", whose:format(money(math.max(0, room), site)), what_fits(case, room + held))
 	end
 	local entry = { at = os.time(), user = job.user, cost = case.cost - held }
 	table.insert(tally.entries, entry)

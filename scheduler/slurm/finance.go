@@ -1,8 +1,10 @@
 package slurm
 
 import (
+	"bytes"
 	"context"
 	"os"
+	"path/filepath"
 )
 
 // CheckerUID is the user that the finance check runs as: SlurmUser.
@@ -16,8 +18,23 @@ func (c *Cluster) CheckerUID(ctx context.Context) (int, error) {
 	return uid, err
 }
 
-// RunsSubmitScript reports whether slurmctld has the Lua plugin that the finance check needs.
-func (c *Cluster) RunsSubmitScript(ctx context.Context) bool {
-	conf, _ := c.currentSettings(ctx) // Check reports a controller that does not answer
-	return conf.has("JobSubmitPlugins", "lua")
+// FinanceCheck reports whether slurmctld runs the finance check. If that would
+// not find the snapshot, it gives the path of the link that is wanted.
+func (c *Cluster) FinanceCheck(ctx context.Context, snapshot string) (runs bool, link string) {
+	// It is read afresh for whoever has just installed it. Check reports a controller that does not answer.
+	conf, _ := c.readSettings(ctx)
+	folder := filepath.Dir(conf.get("SLURM_CONF"))
+	script, err := os.ReadFile(filepath.Join(folder, "job_submit.lua"))
+	if !conf.has("JobSubmitPlugins", "lua") || err == nil && !bytes.Contains(script, []byte("reprise-finance")) {
+		return false, ""
+	}
+	link = filepath.Join(folder, "reprise-finance")
+	found, err := filepath.EvalSymlinks(link)
+	if err != nil {
+		found, _ = filepath.EvalSymlinks("/var/lib/reprise/finance")
+	}
+	if written, err := filepath.EvalSymlinks(snapshot); err != nil || written == found {
+		return true, ""
+	}
+	return true, link
 }
