@@ -20,7 +20,7 @@ type Forecast struct {
 	Partition string `json:"partition"`
 	// Role is spot, fallback or paygo.
 	Role string `json:"role"`
-	// Base is the cost with no eviction. Expected adds the work that is done again, and ProjectCost is the project's part of that.
+	// Base is the cost with no eviction. Expected adds restarts and the work that is done again, and ProjectCost is the project's part of that.
 	Base        catalog.Money    `json:"base_cost"`
 	Expected    catalog.Money    `json:"expected_cost"`
 	ProjectCost catalog.Money    `json:"project_cost"`
@@ -71,16 +71,17 @@ func (p Plan) Forecast(site *catalog.Site, risk Risk) Forecast {
 	}
 	// Getting through a stretch of work unbroken takes e^(stretch/life) tries.
 	evictions := float64(p.Time/stretch)*math.Expm1(float64(stretch)/life) + math.Expm1(float64(p.Time%stretch)/life)
+	// A restart is on billed nodes, and has to get through unbroken too.
+	evictions *= math.Exp(float64(site.Policy.Changeover) / life)
 	ran := evictions * life
-	elapsed := ran + evictions*float64(site.Policy.Changeover)
-	if f.Hopeless = ran > hopeless*float64(p.Time) || elapsed > math.MaxInt64/2; f.Hopeless {
+	if f.Hopeless = ran > hopeless*float64(p.Time) || ran > math.MaxInt64/2; f.Hopeless {
 		return f
 	}
 	// Each attempt adds the mean time of one that is lost within the free period.
 	free := float64(min(time.Duration(site.Charging.FreeUnder), p.Time)) / life
 	subsidised := min(ran, (evictions+1)*life*(-math.Expm1(-free)-free*math.Exp(-free)))
 	seconds := func(d float64) time.Duration { return time.Duration(d).Round(time.Second) }
-	f.Expected, f.Evictions, f.Elapsed = Cost(rates, seconds(ran)), math.Round(evictions*100)/100, catalog.Duration(seconds(elapsed))
+	f.Expected, f.Evictions, f.Elapsed = Cost(rates, seconds(ran)), math.Round(evictions*100)/100, catalog.Duration(seconds(ran))
 	subsidy := Cost(rates, seconds(subsidised))
 	if limit := site.Charging.JobSubsidyCap; limit > 0 {
 		subsidy = min(subsidy, limit)

@@ -18,19 +18,22 @@ func TestAForecastIsTheMeanOfManyJobs(t *testing.T) {
 	for _, every := range []time.Duration{plan.Time, 40 * time.Minute} {
 		var total, project catalog.Money
 		for range jobs {
-			for left := plan.Time; left > 0; {
+			for left, restart := plan.Time, time.Duration(0); left > 0; restart = time.Duration(site.Policy.Changeover) {
 				attempt := plan
-				attempt.Time, attempt.LostAfter = left, new(time.Duration(random.ExpFloat64()*float64(4*time.Hour)))
+				attempt.Time, attempt.LostAfter = restart+left, new(time.Duration(random.ExpFloat64()*float64(4*time.Hour)))
 				e, err := attempt.Estimate(site)
 				if total, project = total+e.Cost, project+e.ProjectCost; err != nil {
 					t.Fatal(err)
 				}
-				if left -= attempt.LostAfter.Truncate(every); e.Outcome == Completed {
+				if left -= max(0, *attempt.LostAfter-restart).Truncate(every); e.Outcome == Completed {
 					left = 0
 				}
 			}
 		}
 		f := plan.Forecast(site, Risk{NodeLife: catalog.Duration(8 * time.Hour), SaveEvery: catalog.Duration(every)})
+		if billed := Cost([]Rate{RateAt(site, partition, plan.Nodes, plan.Start)}, time.Duration(f.Elapsed)); f.Expected != billed {
+			t.Errorf("%s costs %s, not %s", f.Elapsed, billed, f.Expected)
+		}
 		for _, pair := range [][2]catalog.Money{{f.Expected, total / jobs}, {f.ProjectCost, project / jobs}} {
 			if math.Abs(float64(pair[0])/float64(pair[1])-1) > 0.02 {
 				t.Errorf("saving every %s: forecast %s, mean %s", every, pair[0], pair[1])
