@@ -36,6 +36,7 @@ var outputs = []struct {
 	{"MB is MiB", "hbv3", mibs + " 8388608 5000 0.00 23000 0.003\n" + rule, health.OK, 192.937984},
 	{"a near miss", "hbv3", gbits + " 8388608 5000 199 171 0.003\n" + rule, health.Warn, 171},
 	{"slow", "hbv3", gbits + " 8388608 5000 199 170.9 0.003\n" + rule, health.Fail, 170.9},
+	{"nothing moved, with no floor", "fsv2", gbits + " 8388608 5000 0.00 0.00 0.000\n" + rule, health.Fail, 0},
 	{"a slower fabric", "hc", gbits + " 8388608 5000 99 96 0.003\n" + rule, health.OK, 96},
 	{"no closing rule", "hbv3", gbits + " 8388608 5000 199 196.5 0.003\n", health.Unknown, 196.5},
 	{"only small messages", "hbv3", gbits + small + rule, health.Unknown, 0.04},

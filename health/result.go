@@ -64,9 +64,11 @@ const (
 // speeds are the metrics that are compared with a floor or with peers.
 var speeds = []Metric{Solve, Triad, HPL, Stream, HPCC, HPCCStream, ReadBW, WriteBW, ReadLat, WriteLat}
 
+func (m Metric) isLatency() bool { return m == ReadLat || m == WriteLat }
+
 // shortfall is the share by which a value is worse than a mark.
 func (m Metric) shortfall(value, mark float64) float64 {
-	if m == ReadLat || m == WriteLat {
+	if m.isLatency() {
 		return (value - mark) / mark
 	}
 	return (mark - value) / mark
