@@ -17,7 +17,9 @@ type stay struct {
 type outcome struct {
 	cost   float64
 	onTime bool
-	stays  []stay
+	// givenUp means that the work was never finished.
+	givenUp bool
+	stays   []stay
 }
 
 // run is one job on its way. Its times count from its submission.
@@ -55,7 +57,8 @@ func (r *run) play(choose policy) outcome {
 			r.work()
 		}
 	}
-	r.onTime = r.done >= r.Work && r.now <= r.FinishBy
+	r.givenUp = r.done < r.Work
+	r.onTime = !r.givenUp && r.now <= r.FinishBy
 	return r.outcome
 }
 

@@ -58,6 +58,8 @@ type Result struct {
 	Currency  string        `json:"currency"`
 	// OnTime is the share of the runs that met the deadline.
 	OnTime float64 `json:"on_time"`
+	// Unfinished counts the runs that were given up. With any, Cost is only what was spent until then.
+	Unfinished int `json:"unfinished"`
 }
 
 // Percent is the cost as a percentage of paygo's.
@@ -173,13 +175,17 @@ func (s Setup) Run(ctx context.Context) (Result, error) {
 	}
 	_ = group.Wait() // no run fails
 	var cost, onTime float64
+	var unfinished int
 	for _, o := range outcomes {
+		if o.givenUp {
+			unfinished++
+		}
 		if cost += o.cost; o.onTime {
 			onTime++
 		}
 	}
 	return Result{
-		Policy: s.Policy, Ideal: s.Ideal, Starts: s.Starts, Currency: s.Site.Currency, OnTime: onTime / float64(s.Starts),
+		Policy: s.Policy, Ideal: s.Ideal, Starts: s.Starts, Currency: s.Site.Currency, OnTime: onTime / float64(s.Starts), Unfinished: unfinished,
 		Cost: catalog.Money(cost/float64(s.Starts) + 0.5), PaygoCost: catalog.Money(m.price(m.paygo, s.Work+s.Changeover) + 0.5),
 	}, ctx.Err()
 }

@@ -30,11 +30,14 @@ func (s Setup) Timeline() (string, error) {
 	}
 	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" font-family="sans-serif" font-size="13" fill="#222">`+"\n", left+width+40, bottom+50)
 	svg.WriteString(`<rect width="100%" height="100%" fill="#fff"/>` + "\n")
-	verdict := "late"
+	share := fmt.Sprintf(", for %.0f%% of the cost of paygo", 100*played.cost/max(1, m.price(m.paygo, m.Work+m.Changeover)))
+	verdict := "late" + share
 	if played.onTime {
-		verdict = "on time"
+		verdict = "on time" + share
+	} else if played.givenUp {
+		verdict = "never finished"
 	}
-	text(left, 22, "start", fmt.Sprintf("%s: %s, for %.0f%% of the cost of paygo", m.Policy, verdict, 100*played.cost/max(1, m.price(m.paygo, m.Work+m.Changeover))))
+	text(left, 22, "start", m.Policy+": "+verdict)
 	for pool, p := range m.pools {
 		text(left-8, top+lane*pool+20, "end", p.Partition.Name)
 		for from, until := time.Duration(0), m.tick; from < span; until += m.tick {
@@ -55,9 +58,24 @@ func (s Setup) Timeline() (string, error) {
 	}
 	fmt.Fprintf(&svg, `<path d="M%.1f %dV%d" stroke="#222" stroke-dasharray="4 3"/>`+"\n", x(m.FinishBy), top-6, bottom)
 	text(x(m.FinishBy), top-10, "middle", "deadline")
-	for mark := range time.Duration(7) {
-		text(x(span/6*mark), bottom+16, "middle", fmt.Sprintf("%.4g h", (span/6*mark).Hours()))
+	unit, name := time.Hour, "h"
+	if span < 3*time.Hour {
+		unit, name = time.Minute, "min"
+	}
+	for at, step := time.Duration(0), roundStep(span, unit); at <= span; at += step {
+		text(x(at), bottom+16, "middle", fmt.Sprintf("%d %s", at/unit, name))
 	}
 	text(left, bottom+40, "start", "Grey: the pool had capacity. Blue: the job ran on spot. Orange: it ran on paygo.")
 	return svg.String() + "</svg>\n", nil
+}
+
+// roundStep is the least of 1, 2, 5, 10, 20... units that cuts the span into no more than ten.
+func roundStep(span, unit time.Duration) time.Duration {
+	for ; ; unit *= 10 {
+		for _, step := range []time.Duration{unit, 2 * unit, 5 * unit} {
+			if span/step < 10 {
+				return step
+			}
+		}
+	}
 }

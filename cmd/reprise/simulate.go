@@ -52,11 +52,16 @@ func simulateCommand(s *settings) *cobra.Command {
 		if err := addPools(cmd.Context(), s, &setup, *traces); err != nil {
 			return result, err
 		}
-		if err := setPrices(&setup, *prices); err != nil {
+		if err := setPrices(&setup, *prices, cmd.ErrOrStderr()); err != nil {
 			return result, usageError{err}
 		}
 		if result, err = setup.Run(cmd.Context()); err != nil {
 			return result, usageError{err}
+		}
+		for _, pool := range setup.Spot {
+			if most := slices.Max(pool.Trace.Data); most < float64(setup.Nodes) {
+				fmt.Fprintf(cmd.ErrOrStderr(), "reprise: the job never runs in %s: it needs --nodes %d, and the trace has %g at most\n", pool.Partition.Name, setup.Nodes, most)
+			}
 		}
 		if *svg != "" {
 			drawing, _ := setup.Timeline() // it fails only where Run does
@@ -114,7 +119,7 @@ func loadTrace(ctx context.Context, s *settings, partition, source string) (simu
 	return simulate.Recorded(pools[0].History, time.Now()), nil
 }
 
-func setPrices(setup *simulate.Setup, prices []string) error {
+func setPrices(setup *simulate.Setup, prices []string, notes io.Writer) error {
 	for _, text := range prices {
 		name, amount, _ := strings.Cut(text, "=")
 		p, err := setup.Site.Partition(name)
@@ -129,13 +134,19 @@ func setPrices(setup *simulate.Setup, prices []string) error {
 			setup.Spot[i].Hourly = hourly
 		} else if p.Name == setup.Paygo.Partition.Name {
 			setup.Paygo.Hourly = hourly
-		} // the job never runs in any other
+		} else {
+			fmt.Fprintf(notes, "reprise: the price of %s is not used, as the job never runs there: only the pools of --trace and %s count\n", p.Name, setup.Paygo.Partition.Name)
+		}
 	}
 	return nil
 }
 
 func showSimulation(w io.Writer, r simulate.Result) {
 	fmt.Fprintf(w, "Policy   %s\n", r.Policy)
-	fmt.Fprintf(w, "Cost     %.2f %s on average, %.1f%% of paygo's %s\n", float64(r.Cost)/float64(catalog.Unit), r.Currency, r.Percent(), r.PaygoCost)
+	if cost := float64(r.Cost) / float64(catalog.Unit); r.Unfinished > 0 {
+		fmt.Fprintf(w, "Cost     unknown: %d of the runs never finished, and the mean spent so far is %.2f %s\n", r.Unfinished, cost, r.Currency)
+	} else {
+		fmt.Fprintf(w, "Cost     %.2f %s on average, %.1f%% of paygo's %s\n", cost, r.Currency, r.Percent(), r.PaygoCost)
+	}
 	fmt.Fprintf(w, "On time  %.1f%% of %d runs\n", 100*r.OnTime, r.Starts)
 }
