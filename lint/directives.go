@@ -39,6 +39,26 @@ func (r *review) ignoredDirectives() {
 	}
 }
 
+var wishLike = regexp.MustCompile(`(?i)(?:^|[^#])#\s*REPRISE:?\s+\p{Pd}*([a-z-]+)`)
+
+// ignoredWishes finds what looks like a #REPRISE line and is not, since its writer may be counting on a limit.
+func (r *review) ignoredWishes() {
+	read := map[int]bool{}
+	for _, d := range r.Reprise {
+		read[d.Line] = true
+	}
+	for i, line := range strings.Split(string(r.Text), "\n") {
+		if read[i+1] || !strings.Contains(strings.ToLower(line), "reprise") {
+			continue
+		}
+		match := wishLike.FindStringSubmatch(line)
+		if match != nil && slices.ContainsFunc(requeue.OptionHelp, func(o requeue.Option) bool { return strings.EqualFold(o.Name, match[1]) }) {
+			r.add("ignored-directive", Warning, i+1, "Reprise takes this for a comment, so --"+match[1]+" is not set",
+				"start a line with exactly #REPRISE --"+match[1]+", or with ##REPRISE to leave it off")
+		}
+	}
+}
+
 func (r *review) unexpanded() {
 	for _, o := range r.Options {
 		if o.Line > 0 && slices.Contains([]string{"output", "error", "input", "chdir", "job-name", "account"}, o.Name) && shellVariable.MatchString(o.Value) {

@@ -92,7 +92,7 @@ func Check(site *catalog.Site, now time.Time, text []byte, outside Outside) Repo
 	}
 	r.Reprise = append(r.Reprise, outside.Reprise...)
 	for _, rule := range []func(){
-		r.readWishes, r.readBody, r.readPartitions, r.ignoredDirectives, r.unexpanded,
+		r.readWishes, r.readBody, r.readPartitions, r.ignoredDirectives, r.ignoredWishes, r.unexpanded,
 		r.fit, r.timeLimit, r.nodeRange, r.namedNodes, r.exclusive,
 		r.localInputs, r.localResults, r.tier, r.deadline, r.rerun,
 	} {

@@ -157,3 +157,19 @@ func FuzzCheck(f *testing.F) {
 		}
 	})
 }
+
+func TestARepriseLineThatDoesNotCountIsNamed(t *testing.T) {
+	for line, want := range map[string]string{
+		"# REPRISE --max-cost=4":        "3 ignored-directive",
+		"#reprise max-cost=4":           "3 ignored-directive",
+		"#reprise –max-cost=4":          "3 ignored-directive",
+		"./solve #REPRISE --max-cost=4": "3 ignored-directive",
+		"#reprise --max-cost=4":         "",
+		"##REPRISE --max-cost=4":        "",
+		"# reprise run -- ./solve":      "",
+	} {
+		if got := found(t, short+line); got != want {
+			t.Errorf("%s: %q", line, got)
+		}
+	}
+}

@@ -1,7 +1,6 @@
 package requeue
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -68,12 +67,12 @@ func (o *Options) Set(site *catalog.Site, option Option, now time.Time) (err err
 		}
 	case "paygo":
 		if o.Paygo = Paygo(strings.ToLower(value)); o.Paygo != PaygoAuto && o.Paygo != PaygoNever {
-			err = fmt.Errorf("%.40q is neither auto nor never", value)
+			err = fmt.Errorf("%.40q will not do: write auto or never", value)
 		}
 	case "max-cost":
 		if o.MaxCost = 0; !none {
 			if o.MaxCost, err = catalog.ParseMoney(value); err == nil && o.MaxCost <= 0 {
-				err = errors.New("give an amount above zero, or none")
+				err = fmt.Errorf("%.40q is no limit: give an amount above zero, or none", value)
 			}
 		}
 	case "max-attempts":
@@ -83,7 +82,7 @@ func (o *Options) Set(site *catalog.Site, option Option, now time.Time) (err err
 	case "restartable":
 		if o.Restartable = true; value != "" {
 			if o.Restartable, err = strconv.ParseBool(value); err != nil {
-				err = fmt.Errorf("%.40q is neither true nor false", value)
+				err = fmt.Errorf("%.40q will not do: write true or false", value)
 			}
 		}
 	default:

@@ -47,6 +47,8 @@ type Quote struct {
 	Free *catalog.Money `json:"free,omitempty"`
 	// Refusal says why the job would not be admitted, and what would be.
 	Refusal string `json:"refusal,omitempty"`
+	// Warning is for a job that would be admitted, but perhaps not as its owner means.
+	Warning string `json:"warning,omitempty"`
 }
 
 // Quote prices an order for the user. It refuses only what the finance check is sure to.
@@ -80,9 +82,19 @@ func (o Order) Quote(site *catalog.Site, user string, funds requeue.Funds, now t
 		if minutes := int(float64(free) / float64(least.Cost) * o.Needs.TimeLimit.Minutes()); minutes > 0 {
 			mend = fmt.Sprintf("--time=%d:%02d:00 would fit, or %s", minutes/60, minutes%60, mend)
 		}
-		q.Refusal = fmt.Sprintf("the job could cost %s %s, and you have %s free in project %s: %s", least.Cost, q.Currency, free, funds.Project.Name, mend)
+		q.Refusal = fmt.Sprintf("the job could cost %s %s, and you have %s free in project %s: %s", least.Cost, q.Currency, max(0, free), funds.Project.Name, mend)
 	}
 	return q
+}
+
+// Stray notes that the job's account is no project.
+func (q *Quote) Stray(site *catalog.Site, account string) {
+	const mend = ": give --account one from `reprise project list`"
+	if site.Charging.RequireProject {
+		q.Refusal = fmt.Sprintf("there is no project %.70q", account) + mend
+	} else {
+		q.Warning = fmt.Sprintf("there is no project %.70q, so no funds were checked", account) + mend
+	}
 }
 
 func dearer(a, b Price) Price {

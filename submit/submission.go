@@ -54,6 +54,17 @@ func Read(path string) (Submission, error) {
 	return s, nil
 }
 
+// Wrap starts a submission from a shell command, as sbatch --wrap does.
+func Wrap(command string) Submission {
+	return Submission{File: "wrap", Script: []byte("#!/bin/sh\n" + command + "\n")}
+}
+
+// Parsable reports whether it asks for the job's id alone.
+func (s Submission) Parsable() bool {
+	parsed, _ := script.Parse(s.Script, s.Sbatch...) // lint reports the error
+	return parsed.Has("parsable")
+}
+
 // With lays changes over the submission. Arguments, if there are any, replace its own.
 func (s Submission) With(sbatch, reprise []script.Directive, arguments []string) Submission {
 	s.Sbatch, s.Reprise = script.Merge(s.Sbatch, sbatch), script.Merge(s.Reprise, reprise)

@@ -29,7 +29,7 @@ var commonOptions = map[string]string{
 func addJobFlags(cmd *cobra.Command) *jobFlags {
 	j := &jobFlags{flags: cmd.Flags()}
 	for _, option := range script.Flags() {
-		// These make no job, or none with a script to keep.
+		// These make no job, and only submit can wrap a command.
 		if slices.Contains([]string{"help", "usage", "version", "wrap", "test-only"}, option.Name) {
 			continue
 		}

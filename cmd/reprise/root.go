@@ -16,7 +16,6 @@ func rootCommand() *cobra.Command {
 	for _, command := range []func(*settings) *cobra.Command{
 		estimateCommand, pricesCommand, projectCommand, ledgerCommand,
 		lintCommand, submitCommand, templateCommand, validateCommand,
-		estimateCommand,
 		runCommand,
 		checkpointCommand,
 		drillCommand, jobsCommand, whyCommand, setCommand, portalCommand,

@@ -23,13 +23,22 @@ func submitCommand(s *settings) *cobra.Command {
 		DisableFlagsInUseLine: true,
 	}
 	given := addJobFlags(cmd)
+	wrap := cmd.Flags().String("wrap", "", "submit this shell `command` in place of a script")
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if given.late != "" { // sbatch would give it to the script
 			return fmt.Errorf("--%s comes after the script: put it before for the job, or after -- for the script", given.late)
 		}
-		return cobra.MinimumNArgs(1)(cmd, args)
+		if *wrap == "" {
+			return cobra.MinimumNArgs(1)(cmd, args)
+		} else if len(args) > 0 {
+			return errors.New("--wrap takes the place of a script: give one or the other, and quote the whole command")
+		}
+		return nil
 	}
 	return submitting(s, cmd, func(args []string) (submit.Submission, error) {
+		if *wrap != "" {
+			return given.over(submit.Wrap(*wrap), nil), nil
+		}
 		submission, err := submit.Read(args[0])
 		return given.over(submission, args[1:]), err
 	})
@@ -47,6 +56,7 @@ type receipt struct {
 func submitting(s *settings, cmd *cobra.Command, prepare func(args []string) (submit.Submission, error)) *cobra.Command {
 	dryRun := cmd.Flags().Bool("dry-run", false, "do all but call sbatch")
 	var r receipt
+	var parsable bool
 	cmd.PostRunE = func(*cobra.Command, []string) error {
 		if r.Refused != "" {
 			return errors.New("not submitted: " + inert(r.Refused))
@@ -57,6 +67,7 @@ func submitting(s *settings, cmd *cobra.Command, prepare func(args []string) (su
 		ctx, log := cmd.Context(), cmd.ErrOrStderr()
 		submission, err := prepare(args)
 		if err == nil {
+			parsable = submission.Parsable()
 			r, err = s.vet(ctx, log, submission)
 		}
 		if err != nil || *dryRun {
@@ -76,7 +87,16 @@ func submitting(s *settings, cmd *cobra.Command, prepare func(args []string) (su
 			fmt.Fprintln(log, "reprise: the submission is not kept for `reprise template save`:", err)
 		}
 		return r, nil
-	}, showReceipt)
+	}, func(w io.Writer, r receipt) {
+		// The id is as sbatch says it, for scripts that read that.
+		aside, before := w, "Submitted batch job "
+		if parsable {
+			aside, before = cmd.ErrOrStderr(), ""
+		}
+		if showQuote(aside, r.Estimate); r.Job != "" {
+			fmt.Fprintln(w, before+r.Job)
+		}
+	})
 }
 
 // vet lints and prices a submission, and says why it should go no further.
@@ -108,6 +128,9 @@ func (s *settings) vet(ctx context.Context, log io.Writer, submission submit.Sub
 		}
 		quote = order.Quote(site, "", requeue.Funds{}, time.Now())
 	}
+	if quote.Warning != "" {
+		fmt.Fprintln(log, "reprise:", inert(quote.Warning))
+	}
 	if r.Refused = quote.Refusal; quote.Partition != "" {
 		r.Estimate = &quote
 	} else {
@@ -116,28 +139,26 @@ func (s *settings) vet(ctx context.Context, log io.Writer, submission submit.Sub
 	return r, nil
 }
 
-func showReceipt(w io.Writer, r receipt) {
-	if q := r.Estimate; q != nil {
-		tasks := ""
-		if q.Tasks > 1 {
-			tasks = fmt.Sprint(q.Tasks, " tasks of ")
-		}
-		fmt.Fprintf(w, "Estimate    %s %s for %s%d x %s for %s", q.Cost, q.Currency, tasks, q.Nodes, q.Partition, span(&q.Time))
-		if q.Provisional {
-			fmt.Fprint(w, ", at built-in prices")
-		}
-		fmt.Fprintln(w)
-		if q.Worst.Cost > q.Cost {
-			fmt.Fprintf(w, "Worst case  %s %s if it is moved to %s\n", q.Worst.Cost, q.Currency, q.Worst.Partition)
-		}
-		if q.MaxCost > 0 {
-			fmt.Fprintf(w, "Limit       no move or retry once all attempts could pass %s %s\n", q.MaxCost, q.Currency)
-		}
-		if q.Free != nil {
-			fmt.Fprintf(w, "Funds       %s %s free\n", q.Free, q.Currency)
-		}
+func showQuote(w io.Writer, q *submit.Quote) {
+	if q == nil {
+		return
 	}
-	if r.Job != "" {
-		fmt.Fprintln(w, "Submitted batch job", r.Job) // as sbatch says it, for scripts that read that
+	tasks := ""
+	if q.Tasks > 1 {
+		tasks = fmt.Sprint(q.Tasks, " tasks of ")
+	}
+	fmt.Fprintf(w, "Estimate    %s %s for %s%d x %s for %s", q.Cost, q.Currency, tasks, q.Nodes, q.Partition, span(&q.Time))
+	if q.Provisional {
+		fmt.Fprint(w, ", at built-in prices")
+	}
+	fmt.Fprintln(w)
+	if q.Worst.Cost > q.Cost {
+		fmt.Fprintf(w, "Worst case  %s %s if it is moved to %s\n", q.Worst.Cost, q.Currency, q.Worst.Partition)
+	}
+	if q.MaxCost > 0 {
+		fmt.Fprintf(w, "Limit       no move or retry once all attempts could pass %s %s\n", q.MaxCost, q.Currency)
+	}
+	if q.Free != nil {
+		fmt.Fprintf(w, "Funds       %s %s free\n", q.Free, q.Currency)
 	}
 }

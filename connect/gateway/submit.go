@@ -22,10 +22,15 @@ func (g *Gateway) quote(ctx context.Context, c call) (any, error) {
 	}
 	scope := ledger.Scope{Project: project.Name(order.Account), Currency: g.Site.Currency, Member: c.caller.name}
 	var funds requeue.Funds
+	var hasProjects bool
 	err = g.Ledger.View(ctx, func(books *ledger.Books) {
 		funds = requeue.Funds{Project: books.Projects[scope.Project], Room: books.Room("", scope)}
+		hasProjects = len(books.Projects) > 0
 	})
 	quote := order.Quote(g.Site, c.caller.name, funds, g.Now())
+	if order.Account != "" && funds.Project.Name == "" && (hasProjects || g.Site.Charging.RequireProject) {
+		quote.Stray(g.Site, order.Account)
+	}
 	if g.Connector != nil && g.Connector.Scope.Observe {
 		quote.Refusal = ""
 	}
