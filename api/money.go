@@ -23,6 +23,8 @@ type Project struct {
 	Currency string        `json:"currency"`
 	// Used is what each member has spent and holds. A member sees only their own, and a list of projects has none.
 	Used map[string]catalog.Money `json:"used,omitempty"`
+	// Moved is what a change added to its funds, or in a dry run would add.
+	Moved catalog.Money `json:"moved,omitempty"`
 }
 
 // Projects is those that the caller may see.
@@ -52,7 +54,7 @@ type Changes struct {
 	DryRun bool    `json:"dry_run,omitempty"`
 }
 
-// ChangeProjects returns the projects as they then are. After a dry run it returns none.
+// ChangeProjects returns the projects as they then are. After a dry run they are as they were.
 func (c *Client) ChangeProjects(ctx context.Context, changes Changes) ([]Project, error) {
 	return call[[]Project](ctx, c, http.MethodPatch, "/v1/projects", changes)
 }

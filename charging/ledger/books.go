@@ -32,6 +32,9 @@ type Books struct {
 	Holds    map[string]charging.Hold
 	Void     map[string]bool
 	Closings []Closing
+	// Refunded is by the ID of the charge, and Stated has the total that each project's funds were last set to.
+	Refunded map[string]catalog.Money
+	Stated   map[Scope]catalog.Money
 }
 
 // Scope is a project, or one member or one array within it.
@@ -72,6 +75,7 @@ func NewBooks() *Books {
 	return &Books{
 		Balances: Balances{}, Projects: map[string]project.Project{}, Versions: map[string]int{},
 		Tallies: map[Scope]Tally{}, Arrays: map[Scope]Array{}, Holds: map[string]charging.Hold{}, Void: map[string]bool{},
+		Refunded: map[string]catalog.Money{}, Stated: map[Scope]catalog.Money{},
 	}
 }
 
@@ -131,7 +135,7 @@ func (b *Books) Apply(t Transaction) error {
 		case Charge, Reversal:
 			b.applyCharge(e)
 		case Funding, Transfer, Refund:
-			b.applyOrder(e)
+			b.applyOrder(t.Order, e)
 		}
 	}
 	return nil
@@ -179,15 +183,21 @@ func (b *Books) applyCharge(e Entry) {
 	}
 }
 
-func (b *Books) applyOrder(e Entry) {
+func (b *Books) applyOrder(o *Order, e Entry) {
 	for _, p := range e.Postings {
 		if p.Kind != ProjectFunds {
 			continue
 		}
 		whole := Scope{Project: p.Project, Currency: p.Currency}
 		if e.Kind == Refund {
-			b.count(whole, func(t *Tally) { t.Paid, t.Subsidy = t.Paid-p.Amount, t.Subsidy+p.Amount })
+			for _, scope := range (Scope{p.Project, p.Currency, e.Member, ""}).levels() {
+				b.count(scope, func(t *Tally) { t.Paid, t.Subsidy = t.Paid-p.Amount, t.Subsidy+p.Amount })
+			}
+			b.Refunded[e.Cites] += p.Amount
 			continue
+		}
+		if o != nil && o.Action == SetFunded {
+			b.Stated[whole] = o.Amount
 		}
 		b.count(whole, func(t *Tally) { t.Funded += p.Amount })
 		b.count(Scope{Project: p.Project}, func(t *Tally) { t.HasFunding = true })

@@ -157,6 +157,11 @@ func TestOrders(t *testing.T) {
 		{Order{Action: SetBalance, Amount: 300 * u, AsOf: new(uint64(4))}, 230, ""},
 		{Order{Action: SetBalance, Amount: 300 * u, AsOf: new(uint64(4))}, 230, ""},
 		{Order{Action: SetFunded, Amount: 100 * u}, 30, ""},
+		{Order{Action: Move, To: "bio", Amount: 10 * u}, 20, ""},
+		{Order{Action: SetFunded, Amount: 100 * u}, 20, ""},
+		{Order{Action: SetFunded, Amount: 90 * u}, 20, ""},
+		{Order{Action: Fund, Amount: 10 * u}, 30, ""},
+		{Order{Action: SetFunded, Amount: 90 * u}, 30, ""},
 		{Order{Action: GiveBack, Amount: 71 * u}, 30, "has paid 70.00"},
 		{Order{Action: GiveBack, Amount: 70 * u}, 100, ""},
 	} {
@@ -164,6 +169,37 @@ func TestOrders(t *testing.T) {
 		err := l.Execute(t.Context(), step.Order, "USD", "root", march)
 		if (err == nil) != (step.refusal == "") || err != nil && !strings.Contains(err.Error(), step.refusal) || tally(t, l).Free() != step.free*u {
 			t.Fatalf("%+v: %v, leaving %s", step, err, tally(t, l).Free())
+		}
+	}
+	wantSound(t, l)
+}
+
+func TestARefundIsHeldToTheChargeThatItCites(t *testing.T) {
+	l := open(t, natstest.JetStream(t))
+	fund(t, l, "chem", 500)
+	fund(t, l, "bio", 500)
+	paid, free := eviction("j", 1, 70, 1), eviction("k", 1, 10, 1)
+	settle(t, l, paid)
+	settle(t, l, free)
+	const u, charge = catalog.Unit, "job.j.1.charge.1"
+	for _, step := range []struct {
+		project, cites string
+		amount, used   catalog.Money
+		refusal        string
+	}{
+		{"chem", "nope", 1, 70, "no standing charge"},
+		{"chem", "job.j.2.charge.1", 1, 70, "no standing charge"},
+		{"bio", charge, 1, 70, "no standing charge of project bio"},
+		{"chem", "job.k.1.charge.1", 1, 70, "the institution has paid"},
+		{"chem", charge, 30, 40, ""},
+		{"chem", charge, 41, 40, "has 40.00 USD left to refund"},
+		{"chem", charge, 40, 0, ""},
+	} {
+		err := l.Execute(t.Context(), Order{Action: GiveBack, Project: step.project, Cites: step.cites, Amount: step.amount * u, Why: "test"}, "USD", "root", march)
+		var used catalog.Money
+		must(t, l.View(t.Context(), func(b *Books) { used = b.Room("", paid.Charges[0].scope()).Member }))
+		if (err == nil) != (step.refusal == "") || err != nil && !strings.Contains(err.Error(), step.refusal) || used != step.used*u {
+			t.Errorf("%+v: %v, and the member has used %s", step, err, used)
 		}
 	}
 	wantSound(t, l)

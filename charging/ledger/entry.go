@@ -65,6 +65,8 @@ type Entry struct {
 	Hold *charging.Hold `json:"hold,omitempty"`
 	// CostCode is the project's when the charge was posted.
 	CostCode string `json:"cost_code,omitempty"`
+	// Member is the owner of the charge that a refund cites.
+	Member string `json:"member,omitempty"`
 	// By and Why are for an entry that a person ordered.
 	By  string `json:"by,omitempty"`
 	Why string `json:"why,omitempty"`

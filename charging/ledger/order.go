@@ -27,7 +27,7 @@ type Action string
 // The actions.
 const (
 	Fund       Action = "fund"     // add it to the project's funds, or withdraw it if negative
-	SetFunded  Action = "total"    // make it the total that the project has been given
+	SetFunded  Action = "total"    // make it the total that the project has been given, unless it is the last such order again
 	SetBalance Action = "balance"  // make it what the project has left, holds aside
 	Move       Action = "transfer" // move it to the project To
 	GiveBack   Action = "refund"   // have the institution bear that much of what the project paid
@@ -43,7 +43,7 @@ type Order struct {
 	Amount  catalog.Money `json:"amount"`
 	// AsOf is the position up to which a balance takes charges into account. Nil is all of them.
 	AsOf *uint64 `json:"as_of,omitempty"`
-	// Cites is what a refund is for, such as the ID of a charge.
+	// Cites is the ID of the charge that a refund is for, if it is for one.
 	Cites string `json:"cites,omitempty"`
 	Why   string `json:"why"`
 }
@@ -97,11 +97,10 @@ func (l *Ledger) Execute(ctx context.Context, o Order, currency, by string, now 
 // entryFor gives nil if the order is refused, or if there is nothing to do.
 func (l *Ledger) entryFor(ctx context.Context, o Order, currency string) (*Entry, error) {
 	var tally Tally
-	var position uint64
 	var from, to project.Project
-	var funded bool
+	var funded, repeat bool
 	if err := l.View(ctx, func(b *Books) {
-		tally, position, funded = b.Tally(o.Project, currency), b.Position, b.Tally(o.Project, "").HasFunding
+		tally, funded, repeat = b.Tally(o.Project, currency), b.Tally(o.Project, "").HasFunding, b.repeats(o, currency)
 		from, to = b.Projects[o.Project], b.Projects[o.To]
 	}); err != nil {
 		return nil, err
@@ -120,32 +119,56 @@ func (l *Ledger) entryFor(ctx context.Context, o Order, currency string) (*Entry
 		}
 		return &Entry{Kind: Transfer, Postings: move(amount, funds, account(ProjectFunds, o.To))}, nil
 	case GiveBack:
-		if amount > tally.Paid {
+		member, err := l.refundable(ctx, o, currency)
+		if err != nil {
+			return nil, err
+		} else if amount > tally.Paid {
 			return nil, refusef("project %s has paid %s %s: refund no more than that", o.Project, tally.Paid, currency)
 		}
-		return &Entry{Kind: Refund, CostCode: from.CostCode, Postings: move(amount, account(Subsidy, o.Project), funds)}, nil
+		return &Entry{Kind: Refund, Member: member, CostCode: from.CostCode, Postings: move(amount, account(Subsidy, o.Project), funds)}, nil
 	case Fund:
 		if amount < 0 && -amount > tally.Free() {
 			return nil, refusef("project %s has %s %s free: withdraw no more than that", o.Project, tally.Free(), currency)
 		}
-	case SetFunded:
-		amount -= tally.Funded
-	case SetBalance:
-		unseen, err := l.paidBetween(ctx, funds, o.AsOf, position)
-		if err != nil {
+	case SetFunded, SetBalance:
+		var err error
+		if amount, err = l.Difference(ctx, o, currency); err != nil {
 			return nil, err
 		}
-		amount -= unseen + tally.Funded - tally.Paid
 	default:
 		return nil, refusef("%.20q is not an order: use fund, total, balance, transfer or refund", o.Action)
 	}
 	if limit := 1_000_000_000_000 * catalog.Unit; max(amount, -amount, tally.Funded+amount) > limit {
 		return nil, refusef("that would give project %s over %s: check the amount", o.Project, limit)
 	}
-	if amount == 0 && funded {
+	// A new total is recorded even if it moves nothing, so that its repeat is known.
+	if amount == 0 && funded && (o.Action != SetFunded || repeat) {
 		return nil, nil
 	}
 	return &Entry{Kind: Funding, Postings: move(amount, account(Outside, o.Project), funds)}, nil
+}
+
+// Difference is what an order to set a total or a balance would add to the project's funds now.
+func (l *Ledger) Difference(ctx context.Context, o Order, currency string) (catalog.Money, error) {
+	var tally Tally
+	var position uint64
+	var repeat bool
+	err := l.View(ctx, func(b *Books) {
+		tally, position, repeat = b.Tally(o.Project, currency), b.Position, b.repeats(o, currency)
+	})
+	if err != nil || repeat {
+		return 0, err
+	} else if o.Action == SetFunded {
+		return o.Amount - tally.Funded, nil
+	}
+	unseen, err := l.paidBetween(ctx, Account{ProjectFunds, o.Project, currency}, o.AsOf, position)
+	return o.Amount - unseen - tally.Funded + tally.Paid, err
+}
+
+// repeats reports whether the order states the same total as the last did. It must not undo what was moved since.
+func (b *Books) repeats(o Order, currency string) bool {
+	last, stated := b.Stated[Scope{Project: o.Project, Currency: currency}]
+	return o.Action == SetFunded && stated && last == o.Amount
 }
 
 func unknownProject(name string) error {

@@ -15,7 +15,7 @@ import (
 const (
 	summaryBucket = "reprise_books"
 	// summaryName changes with the layout of Books. A summary is only a shortcut, so none need be read.
-	summaryName = "summary.1"
+	summaryName = "summary.2"
 	// summaryEvery is how many transactions may follow the summary before it is renewed.
 	summaryEvery = 1000
 )

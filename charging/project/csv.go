@@ -24,7 +24,7 @@ type Change struct {
 
 func layout() sheet.Layout {
 	l := sheet.Layout{
-		Columns:  map[string][]string{"project": {"account", "project name", "name"}, "funds": {"budget", "allocation"}, "balance": nil},
+		Columns:  map[string][]string{"project": {"account", "project name", "name"}, "funds": {"budget", "allocation"}, "balance": nil, "currency": nil},
 		Required: [][]string{{"project"}},
 		Numbers:  []string{"funds", "balance", "member-limit", "subsidy-cap", "max-nodes"},
 		Dates:    []string{"start", "end"},
@@ -40,6 +40,9 @@ func layout() sheet.Layout {
 func ReadCSV(file io.Reader, currency string) (changes []Change, ignored []string, err error) {
 	layout := layout()
 	list, err := sheet.Open(file, layout)
+	if err == nil {
+		err = list.InCurrency(currency, layout.Numbers...)
+	}
 	if err != nil {
 		return nil, nil, err
 	}
@@ -51,6 +54,8 @@ func ReadCSV(file io.Reader, currency string) (changes []Change, ignored []strin
 			return nil
 		case twice:
 			return fmt.Errorf("project %s is also on line %d: keep one", change.Name, line)
+		case sheet.Foreign(row.Text("currency"), currency):
+			return fmt.Errorf("%.40q is not the site's currency: convert the amounts to %s", row.Text("currency"), currency)
 		case len(changes) == maxRows:
 			return fmt.Errorf("there are over %d projects: split the file", maxRows)
 		}

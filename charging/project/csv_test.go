@@ -39,9 +39,23 @@ func TestAProjectSurvivesASpreadsheet(t *testing.T) {
 	}
 }
 
+func TestANoteInAHeadingIsNoOtherCurrency(t *testing.T) {
+	for _, heading := range []string{"funds (EUR)", "Funds (euros)", "funds (all years, inc. VAT)"} {
+		if got, err := read("project;" + heading + ";currency\nchem;5;eur"); err != nil || *got.Funds != 5*catalog.Unit {
+			t.Errorf("%s: %+v, %v", heading, got, err)
+		}
+	}
+}
+
 func TestAWrongProjectIsRefused(t *testing.T) {
 	for file, want := range map[string]string{
 		"project\nchem\nCHEM":                           "line 3: project chem is also on line 2",
+		"project,funds (GBP)\nchem,5":                   `line 1: the column "funds (GBP)" is not in the site's currency`,
+		"project,budget [usd]\nchem,5":                  "not in the site's currency",
+		"project,balance £\nchem,5":                     "not in the site's currency",
+		"project,funds (₹)\nchem,5":                     "not in the site's currency",
+		"project,member limit (Pounds)\nchem,5":         "not in the site's currency",
+		"project,funds,currency\nchem,5,GBP":            `line 2: "GBP" is not the site's currency`,
 		"project\nchem 01":                              "not a project's name",
 		"project,funds,balance\nchem,1,2":               "both funds and a balance",
 		"project,max time\nchem,48:00":                  "hours or minutes",

@@ -52,6 +52,9 @@ var exportLayout = sheet.Layout{
 // Its memory follows the number of meters, not of rows.
 func ReadExport(file io.Reader, month ledger.Month, group, currency string) ([]Billed, error) {
 	export, err := sheet.Open(file, exportLayout)
+	if err == nil && !export.Has("BillingCurrency") {
+		err = export.InCurrency(currency, "CostInBillingCurrency")
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -69,7 +69,7 @@ func linesOf(t ledger.Transaction, closings []ledger.Closing) (lines []Line) {
 				continue
 			}
 			if line.Project, line.Currency, line.Funded = p.Project, p.Currency, p.Amount; e.Kind == ledger.Refund {
-				line.Funded, line.Charged, line.Subsidy = 0, -p.Amount, p.Amount
+				line.User, line.Funded, line.Charged, line.Subsidy = e.Member, 0, -p.Amount, p.Amount
 			}
 			lines = append(lines, line)
 		}

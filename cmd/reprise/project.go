@@ -95,7 +95,7 @@ func projectImportCommand(s *settings) *cobra.Command {
 		Example: "  reprise project import projects.csv", Args: cobra.ExactArgs(1),
 	}
 	why := cmd.Flags().String("why", "", "the reason for any change of funds (default: the file's name)")
-	dryRun := cmd.Flags().Bool("dry-run", false, "only check the file")
+	dryRun := cmd.Flags().Bool("dry-run", false, "only check the file, and list the funds that it would move")
 	asOf := asOfFlag(cmd)
 	return callingAtLength(s, cmd, func(ctx context.Context, client *api.Client, args []string) ([]api.Project, error) {
 		changes, err := readProjects(ctx, client, args[0], cmd.ErrOrStderr())
@@ -105,8 +105,9 @@ func projectImportCommand(s *settings) *cobra.Command {
 		if *why == "" {
 			*why = "imported from " + filepath.Base(args[0])
 		}
-		changed := []api.Project{}
-		for _, dry := range []bool{true, *dryRun} {
+		var changed []api.Project
+		for _, dry := range slices.Compact([]bool{true, *dryRun}) {
+			changed = []api.Project{}
 			for batch := range slices.Chunk(changes, projectsPerCall) {
 				projects, err := client.ChangeProjects(ctx, api.Changes{Changes: batch, Why: *why, AsOf: asOf(), DryRun: dry})
 				if changed = append(changed, projects...); err != nil {
@@ -114,14 +115,32 @@ func projectImportCommand(s *settings) *cobra.Command {
 				}
 			}
 		}
+		for i, p := range changed {
+			if funds := changes[i].Funds; funds != nil && p.Moved == 0 && p.Funded != *funds {
+				fmt.Fprintf(cmd.ErrOrStderr(), "reprise: %s keeps %s %s, as funds have moved since it was set to %s; `reprise project fund` changes that\n",
+					p.Name, p.Funded, p.Currency, funds)
+			}
+		}
 		return changed, nil
 	}, func(w io.Writer, projects []api.Project) {
 		if *dryRun {
+			showMoved(w, "would be ", projects)
 			fmt.Fprintln(w, "The file can be imported. Nothing was changed.")
 		} else {
 			showProjects(w, projects)
+			showMoved(w, "", projects)
 		}
 	})
+}
+
+func showMoved(w io.Writer, mood string, projects []api.Project) {
+	for _, p := range projects {
+		if p.Moved > 0 {
+			fmt.Fprintf(w, "%s %s %sadded to %s\n", p.Moved, p.Currency, mood, p.Name)
+		} else if p.Moved < 0 {
+			fmt.Fprintf(w, "%s %s %staken from %s\n", -p.Moved, p.Currency, mood, p.Name)
+		}
+	}
 }
 
 func readProjects(ctx context.Context, client *api.Client, path string, notes io.Writer) ([]project.Change, error) {

@@ -35,7 +35,7 @@ func refundCommand(s *settings) *cobra.Command {
 		Use: "refund NAME AMOUNT", Short: "Have the institution bear part of what a project has paid",
 		Example: "  reprise project refund chem-01 19.01 --why 'the file system was down'", Args: cobra.ExactArgs(2),
 	}
-	cites := cmd.Flags().String("cites", "", "the `id` of the charge, from the statement")
+	cites := cmd.Flags().String("cites", "", "the `id` of the charge, from the statement; its owner's use falls too")
 	return ordering(s, cmd, func(order *ledger.Order, _ []string) { order.Action, order.Cites = ledger.GiveBack, *cites })
 }
 

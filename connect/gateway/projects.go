@@ -86,24 +86,38 @@ func (g *Gateway) changeProjects(ctx context.Context, c call) (any, error) {
 		}
 	}); err != nil {
 		return nil, err
-	} else if refusal != nil || request.DryRun {
-		return []api.Project{}, refusal
+	} else if refusal != nil {
+		return nil, refusal
 	}
 	changed := make([]api.Project, len(request.Changes))
 	for i, change := range request.Changes {
-		err := g.Ledger.SaveProject(ctx, change.Name, c.caller.name, g.Now(), func(p *project.Project) error { return p.Set(g.Site, change.Settings) })
-		if order, moves := orderOf(request, change); moves && err == nil {
-			err = g.Ledger.Execute(ctx, order, g.Site.Currency, c.caller.name, g.Now())
-		}
-		if err == nil {
-			err = g.Ledger.View(ctx, func(books *ledger.Books) { changed[i], _ = g.standing(books, c.caller, change.Name) })
-		}
-		if err != nil {
+		if changed[i], err = g.changeProject(ctx, c.caller, request, change); err != nil {
 			return nil, refused(err)
 		}
 	}
-	g.announceFunds(ctx)
+	if !request.DryRun {
+		g.announceFunds(ctx)
+	}
 	return changed, nil
+}
+
+func (g *Gateway) changeProject(ctx context.Context, c caller, request api.Changes, change project.Change) (p api.Project, err error) {
+	var moved catalog.Money
+	order, moves := orderOf(request, change)
+	if moves {
+		moved, err = g.Ledger.Difference(ctx, order, g.Site.Currency)
+	}
+	if err == nil && !request.DryRun {
+		err = g.Ledger.SaveProject(ctx, change.Name, c.name, g.Now(), func(p *project.Project) error { return p.Set(g.Site, change.Settings) })
+		if moves && err == nil {
+			err = g.Ledger.Execute(ctx, order, g.Site.Currency, c.name, g.Now())
+		}
+	}
+	if err == nil {
+		err = g.Ledger.View(ctx, func(books *ledger.Books) { p, _ = g.standing(books, c, change.Name) })
+	}
+	p.Name, p.Moved = change.Name, moved
+	return p, err
 }
 
 func orderOf(request api.Changes, change project.Change) (ledger.Order, bool) {
