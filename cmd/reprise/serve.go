@@ -89,6 +89,7 @@ func (v *service) run(cmd *cobra.Command) error {
 	default:
 		return usagef("there is no scheduler %q: use --scheduler slurm", v.scheduler)
 	}
+	go boundMemory(cmd.Context())
 	stack, err := local.Start(cmd.Context(), v.Config)
 	if err != nil {
 		return err
