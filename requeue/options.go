@@ -49,6 +49,12 @@ var OptionHelp = []Option{
 	{"restartable", "the script resumes by itself, so a long attempt is progress"},
 }
 
+// Options travel in every event about their job, so they must be small, and have times that JSON can hold.
+const (
+	farthestYears = 100
+	maxFallback   = 1000
+)
+
 // Set applies one option. A relative deadline counts from now, in whose zone a plain one is read.
 func (o *Options) Set(site *catalog.Site, option Option, now time.Time) (err error) {
 	value := strings.TrimSpace(option.Value)
@@ -58,7 +64,9 @@ func (o *Options) Set(site *catalog.Site, option Option, now time.Time) (err err
 		if o.FinishBy = (time.Time{}); !none {
 			// A date left over from an earlier job would send this one straight to paygo.
 			if o.FinishBy, err = parseDeadline(value, now); err == nil && !o.FinishBy.After(now) {
-				o.FinishBy, err = time.Time{}, fmt.Errorf("%s has passed: give a later time, such as +12h", value)
+				o.FinishBy, err = time.Time{}, fmt.Errorf("%.40s has passed: give a later time, such as +12h", value)
+			} else if o.FinishBy.After(now.AddDate(farthestYears, 0, 0)) {
+				err = fmt.Errorf("%.40s is over %d years off: give an earlier time, or none", value, farthestYears)
 			}
 		}
 	case "fallback":
@@ -112,6 +120,9 @@ func parseDeadline(text string, now time.Time) (time.Time, error) {
 }
 
 func parseSizes(site *catalog.Site, text string) ([]string, error) {
+	if len(text) > maxFallback {
+		return nil, fmt.Errorf("the list is over %d bytes: name fewer sizes", maxFallback)
+	}
 	var names []string
 	for name := range strings.SplitSeq(text, ",") {
 		name = strings.TrimSpace(name)
