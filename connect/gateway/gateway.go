@@ -43,6 +43,7 @@ type Gateway struct {
 
 	discovered atomic.Pointer[oidc.Provider]
 	spending   spending
+	throttle   throttle
 }
 
 func (g *Gateway) routes() map[string]endpoint {
@@ -107,7 +108,7 @@ type stream func(http.ResponseWriter)
 func (g *Gateway) serve(know identifier, handle endpoint) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var reply any
-		c, err := identify(w, r, know)
+		c, err := g.throttle.admit(w, r, know)
 		if err == nil {
 			reply, err = handle(r.Context(), c)
 		}
