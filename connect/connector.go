@@ -77,6 +77,10 @@ type term struct {
 	// changed holds the jobs with news to publish, and outbox the events that are ready.
 	changed map[*tracked]bool
 	outbox  []events.Event
+	// unheard holds the jobs whose records may lack their news, with the time when it was published.
+	unheard map[*tracked]time.Time
+	// orphans holds the records that the scheduler's word has not reached, with their latest attempts.
+	orphans map[requeue.Key]int
 	// awaited holds the ids of jobs about to change, with the time since when.
 	awaited map[string]time.Time
 
@@ -99,6 +103,7 @@ func (c *Connector) serve(ctx context.Context) error {
 		Config: c.Config, inbox: inbox{wake: make(chan struct{}, 1)}, noting: make(chan struct{}, 4),
 		jobs: map[string]*tracked{}, nodes: map[string]*machine{}, troubles: map[string]string{},
 		attention: map[*tracked]bool{}, changed: map[*tracked]bool{}, awaited: map[string]time.Time{},
+		unheard: map[*tracked]time.Time{}, orphans: map[requeue.Key]int{},
 	}
 	defer t.notes.Wait()
 	defer c.active.Store(false)
@@ -177,6 +182,7 @@ func (t *term) step(ctx context.Context, whole bool, asked []question) error {
 	}
 	var err error
 	if whole {
+		t.complain("checking that news has reached the records", t.retell(ctx))
 		err = t.look(ctx)
 	} else if len(t.awaited) > 0 {
 		err = t.look(ctx, slices.Collect(maps.Keys(t.awaited))...)
@@ -263,6 +269,10 @@ func (in *inbox) add(add func()) {
 func (in *inbox) take() (jobs []requeue.Job, nodes []requeue.Node) {
 	in.mutex.Lock()
 	defer in.mutex.Unlock()
+	select {
+	case <-in.wake: // it would only cause a step with nothing to do
+	default:
+	}
 	jobs, nodes, in.jobs, in.nodes = in.jobs, in.nodes, nil, nil
 	return jobs, nodes
 }

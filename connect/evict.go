@@ -13,7 +13,9 @@ import (
 )
 
 // present reports whether something that happened at that time happened to the VM that is there now.
-func (m *machine) present(at time.Time) bool { return m.Name != "" && !m.Off && !at.Before(m.Booted) }
+func (m *machine) present(at time.Time) bool {
+	return m.Name != "" && !m.Off && !at.Before(m.Booted) && at.After(m.renewed)
+}
 
 // death gives the time and cause of a loss that the scheduler does not know of yet.
 func (t *term) death(m *machine) (requeue.Loss, bool) {

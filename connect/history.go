@@ -121,8 +121,13 @@ func (j *tracked) attemptOf(ending scheduler.Job) requeue.Sighting {
 			return s.Confirmed && sameRun(s) && (s.Ended.Equal(ending.Ended) || ending.State == scheduler.Pending && !s.Started.IsZero())
 		},
 		func(s requeue.Sighting) bool { return !s.Confirmed && sameRun(s) && !s.Started.IsZero() },
+		// An attempt that was never seen may share its submit time with the next, and ends first.
 		func(s requeue.Sighting) bool {
-			return !s.Confirmed && s.Queued.Equal(ending.Submitted) && !s.Queued.IsZero()
+			return !s.Confirmed && s.Exit == requeue.Unseen && s.Queued.IsZero() && (ending.State == scheduler.NodeFail || ending.State == scheduler.Pending) &&
+				slices.ContainsFunc(j.told.Attempts, func(a requeue.Attempt) bool { return a.Number > s.Number && a.Queued.Equal(ending.Submitted) })
+		},
+		func(s requeue.Sighting) bool {
+			return !s.Confirmed && s.Queued.Equal(ending.Submitted) && !s.Queued.IsZero() && !s.Started.After(ending.Ended)
 		},
 		func(s requeue.Sighting) bool {
 			return !s.Confirmed && s.Started.IsZero() && !s.Queued.After(ending.Ended) &&
@@ -135,6 +140,10 @@ func (j *tracked) attemptOf(ending scheduler.Job) requeue.Sighting {
 		if ending.Attempt > 0 {
 			break
 		}
+	}
+	// The record no longer lists a failed boot from long ago.
+	if recent := j.told.RecentSince(); ending.Started.IsZero() && ending.Ended.Before(recent) {
+		return requeue.Sighting{Seen: recent, Confirmed: true}
 	}
 	return requeue.Sighting{Number: cmp.Or(ending.Attempt, j.latest().Number+1)}
 }

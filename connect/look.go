@@ -59,6 +59,7 @@ func (t *term) look(ctx context.Context, ids ...string) error {
 				t.forget(j)
 			}
 		}
+		t.closeOrphans(ctx)
 		t.seatJobs()
 	}
 	t.complain("reading the scheduler's history", historyErr)
@@ -110,7 +111,8 @@ func (t *term) see(ctx context.Context, job scheduler.Job) error {
 	}
 	s.Partition, s.Queued, s.Observed = job.Partition, job.Submitted.UTC(), !t.actsOn(job)
 	if job.Attempt > 1 {
-		s.Queued = later(s.Queued, j.told.Attempt(job.Attempt-1).Ended)
+		previous := j.told.Attempt(job.Attempt - 1)
+		s.Queued = later(s.Queued, later(previous.Queued, previous.Ended))
 	}
 	s.Exit, s.Last, s.Forgotten = exits[job.State], job.State.Final(), false
 	if len(job.Nodes) > 0 && job.State != scheduler.Pending {
@@ -159,7 +161,9 @@ func (t *term) seeWaiting(j *tracked, s *requeue.Sighting, before scheduler.Job)
 		s.Unblocked = t.Now().UTC()
 	}
 	if !t.actsOn(job) && job.Attempt > 1 && s.Eligible.IsZero() {
-		s.Eligible = job.Eligible.UTC()
+		if job.Eligible.Before(t.Now().AddDate(1, 0, 0)) { // its owner may set one that JSON cannot hold
+			s.Eligible = job.Eligible.UTC()
+		}
 	}
 
 	plan := j.record.Latest().Plan
@@ -181,14 +185,19 @@ func (j *tracked) waitsByChoice(s requeue.Sighting) bool {
 	if latest := j.record.Latest(); latest.Plan != nil {
 		return false
 	}
-	return s.Manual || s.Number == 1 || s.Number <= len(j.record.Attempts) && j.record.Attempts[s.Number-2].Outcome() == charging.Cancelled
+	return s.Manual || s.Number == 1 || j.record.Latest().Number >= s.Number && slices.ContainsFunc(j.record.Attempts, func(a requeue.Attempt) bool {
+		return a.Number == s.Number-1 && a.Outcome() == charging.Cancelled
+	})
 }
 
 // closeEarlier ends the attempts that the job has left behind.
 func (t *term) closeEarlier(j *tracked, job scheduler.Job) {
 	for number := max(1, j.latest().Number); number < job.Attempt; number++ {
 		s := j.told.Attempt(number).Sighting
-		down := slices.IndexFunc(s.Nodes, func(name string) bool { return t.machine(name).Down })
+		down := slices.IndexFunc(s.Nodes, func(name string) bool {
+			m := t.machine(name)
+			return m.Down && (job.Started.IsZero() || !m.Since.After(job.Started)) // or it went down under a later attempt
+		})
 		switch {
 		case s.Exit != "":
 			continue
@@ -202,7 +211,7 @@ func (t *term) closeEarlier(j *tracked, job scheduler.Job) {
 		default:
 			s.Exit, s.Ended = requeue.Requeued, job.Submitted.UTC()
 		}
-		if s.Ended.Before(s.Started) {
+		if s.Ended.Before(later(s.Queued, s.Started)) {
 			s.Ended = time.Time{} // unknown, not guessed
 		}
 		j.endWarning()
@@ -226,7 +235,7 @@ func (t *term) identify(ctx context.Context, job scheduler.Job) (*tracked, error
 		if err != nil {
 			return nil, err
 		}
-		if known != nil && known.is(job) && (job.Attempt == 1 || !known.latest().Forgotten) {
+		if known != nil && known.is(job) && (job.Attempt == 1 || known.goesOnAs(job)) {
 			j = known
 		}
 	}
@@ -248,4 +257,14 @@ func (t *term) recall(ctx context.Context, id string, at time.Time) (*tracked, e
 // is tells the same job from another that was given its id.
 func (j *tracked) is(job scheduler.Job) bool {
 	return job.UID == j.told.Submission.UID && (job.Attempt > 1 || job.Submitted.Equal(j.told.Submission.Submitted))
+}
+
+// goesOnAs tells a job that is recalled from the records from a later one of its owner's with its id.
+// A finished job is followed for as long as it can be requeued, so one that is recalled has no further attempt.
+func (j *tracked) goesOnAs(job scheduler.Job) bool {
+	last := j.latest()
+	if !j.record.State().Ended() {
+		return !last.Forgotten
+	}
+	return job.Attempt == last.Number && !job.Submitted.After(last.Ended)
 }

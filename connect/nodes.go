@@ -3,6 +3,7 @@ package connect
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -25,6 +26,8 @@ type machine struct {
 	// heard is the time of the last loss or notice that was considered, and downed of the last loss acted on.
 	heard, downed time.Time
 	resumed       time.Time
+	// renewed is what the record's Renewed will be, once the functions have caught up.
+	renewed time.Time
 }
 
 func (t *term) machine(name string) *machine {
@@ -78,9 +81,11 @@ func (t *term) lookAtNodes(ctx context.Context) error {
 		case node.Down && !before.Down && !m.ours() && !node.Since.IsZero():
 			lost[node.Name] = t.reportDown(ctx, m)
 		case node.Booting && !before.Booting:
-			t.event(ctx, events.NodeProvisioning, node.Name, lastLook, events.Node{})
+			m.renewed = lastLook
+			t.event(ctx, events.NodeProvisioning, node.Name, m.renewed, events.Node{})
 		case !m.outOfService() && (before.Down || before.Drained && strings.HasPrefix(before.Reason, ourReason)):
-			t.event(ctx, events.NodeReady, node.Name, later(lastLook, before.Since), events.Node{})
+			m.renewed = later(lastLook, before.Since)
+			t.event(ctx, events.NodeReady, node.Name, m.renewed, events.Node{})
 		}
 	}
 	for name, m := range t.nodes {
@@ -100,10 +105,10 @@ func (t *term) lookAtNodes(ctx context.Context) error {
 func (t *term) awaitRecorded(ctx context.Context, lost map[string]time.Time) {
 	ctx, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
 	defer cancel()
-	for name, at := range lost {
+	for _, name := range slices.Sorted(maps.Keys(lost)) {
 		for len(t.machine(name).jobs) > 0 && ctx.Err() == nil {
 			record, _ := t.Records.Nodes.Get(ctx, name)
-			if slices.ContainsFunc(record.Losses, func(loss requeue.Loss) bool { return loss.At.Equal(at) }) {
+			if slices.ContainsFunc(record.Losses, func(loss requeue.Loss) bool { return loss.At.Equal(lost[name]) }) {
 				break
 			}
 			sleep(ctx, 2*time.Millisecond)

@@ -1,9 +1,11 @@
 package connect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -59,8 +61,11 @@ func (t *term) steerJobs(ctx context.Context) error {
 		}
 	}
 	err := t.requeue(ctx, again)
-	for to, jobs := range placements {
-		err = errors.Join(err, t.place(ctx, jobs, to))
+	// Releases go before delays.
+	for _, to := range slices.SortedFunc(maps.Keys(placements), func(a, b scheduler.Placement) int {
+		return cmp.Or(a.NotBefore.Compare(b.NotBefore), cmp.Compare(a.Partition, b.Partition))
+	}) {
+		err = errors.Join(err, t.place(ctx, placements[to], to))
 	}
 	return err
 }

@@ -21,6 +21,8 @@ type tracked struct {
 	// news lists the attempts that changed since the last event, and headline is that event's type.
 	news     []int
 	headline events.Type
+	// patience is how long to wait before news that was lost is published yet again.
+	patience time.Duration
 
 	scriptRead bool
 	// asked is the last placement asked of the scheduler, and requeued the last attempt that it was asked to end.
@@ -60,6 +62,9 @@ func (t *term) absorb(jobs []requeue.Job, nodes []requeue.Node) {
 		t.machine(record.Name).record = record
 	}
 	for _, record := range jobs {
+		if delete(t.orphans, record.Key); record.Submission.Seen.IsZero() && record.Latest().Exit == "" && record.Latest().Number > 0 {
+			t.orphans[record.Key] = record.Latest().Number
+		}
 		j := t.jobs[record.Key.ID()]
 		if j == nil || j.told.Key != record.Key {
 			if record.State().Ended() || record.Submission.Seen.IsZero() {
@@ -152,7 +157,7 @@ func (t *term) flush(ctx context.Context) error {
 			}
 		}
 		t.event(ctx, j.headline, string(j.told.Key), at, seen)
-		j.news, j.headline = nil, ""
+		j.news, j.headline, t.unheard[j] = nil, "", time.Now()
 	}
 	clear(t.changed)
 	return t.send(ctx)
@@ -174,6 +179,16 @@ func (t *term) send(ctx context.Context) error {
 
 // forget stops following a job that the scheduler no longer knows.
 func (t *term) forget(j *tracked) {
+	// The job itself may have spoken of an attempt that no connector lived to publish.
+	if a := j.record.Latest(); a.Number > j.latest().Number && a.Work != (requeue.Work{}) {
+		t.tell(j, requeue.Sighting{Number: a.Number, Partition: j.latest().Partition, Exit: requeue.Unseen})
+	}
+	for _, a := range j.told.Attempts {
+		if a.Exit == "" && a.Number < j.latest().Number {
+			a.Exit = requeue.Unseen
+			t.tell(j, a.Sighting)
+		}
+	}
 	if s := j.latest(); s.Number > 0 && (s.Exit == "" || !s.Last || !j.record.State().Ended()) {
 		if s.Exit == "" {
 			s.Exit = requeue.Unseen

@@ -61,8 +61,8 @@ func (env Env) observe(ctx context.Context, e events.Event) error {
 	if err != nil {
 		return err
 	}
-	for number := range evidence {
-		if a := job.Attempt(number); !a.Started.IsZero() {
+	for _, s := range seen.Attempts {
+		if a := job.Attempt(s.Number); !a.Started.IsZero() {
 			err = errors.Join(err, env.teachPool(ctx, a.Partition, func(pool *requeue.Pool) {
 				if pool.Supply(a.Started, a.Waited()); a.Outcome() == charging.Evicted {
 					pool.Evict(requeue.Eviction{At: a.Stopped(), Ran: a.Ran()})

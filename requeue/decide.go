@@ -44,6 +44,7 @@ func Decide(job Job, world World) Job {
 		job.Attempts[i].price(world.Site)
 	}
 	job.expectNext()
+	job.trim()
 	if len(job.Attempts) == 0 {
 		return job
 	}
@@ -248,6 +249,9 @@ func (d decision) limitReached() string {
 	if limit := cmp.Or(d.options.MaxAttempts, d.policy.MaxAttempts); limit > 0 && started >= limit {
 		return fmt.Sprintf("waits because it has used all %d attempts; to go on: reprise set %s --max-attempts=%d",
 			limit, d.job.Key.ID(), 2*started)
+	}
+	if d.job.full() {
+		return fmt.Sprintf("waits because its record is full after %d attempts; to go on, cancel it and submit it again", d.waiting.Number-1)
 	}
 	return d.outOfFunds(started > 0)
 }

@@ -89,6 +89,9 @@ func (j Job) Unpriced() (nodes []string) {
 
 // FixTerms gives each attempt that has begun its terms and its rates, once.
 func (j *Job) FixTerms(world World, nodes map[string]Node) {
+	if j.Submission.Seen.IsZero() {
+		return // its project is not known yet
+	}
 	for i := range j.Attempts {
 		a := &j.Attempts[i]
 		if a.Started.IsZero() && !a.billable() {

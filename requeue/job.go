@@ -73,9 +73,32 @@ func (j *Job) Observe(seen Observation) {
 	}
 }
 
+// Lacks lists the attempts of which the record has not heard all that was told.
+func (j Job) Lacks(told Job) (numbers []int) {
+	for _, a := range told.Attempts {
+		var known Sighting
+		if i, found := j.find(a.Number); found {
+			known = j.Attempts[i].Sighting
+		} else if j.mayOmit(a.Sighting) {
+			continue
+		}
+		if a.supersedes(known) {
+			numbers = append(numbers, a.Number)
+		}
+	}
+	if len(numbers) == 0 && told.Submission.Seen.After(j.Submission.Seen) {
+		return []int{told.Latest().Number}
+	}
+	return numbers
+}
+
+func (j Job) find(number int) (int, bool) {
+	return slices.BinarySearchFunc(j.Attempts, number, func(a Attempt, n int) int { return a.Number - n })
+}
+
 // Attempt returns the attempt with the number, adding it if this is the first word of it.
 func (j *Job) Attempt(number int) *Attempt {
-	i, found := slices.BinarySearchFunc(j.Attempts, number, func(a Attempt, n int) int { return a.Number - n })
+	i, found := j.find(number)
 	if !found {
 		j.Attempts = slices.Insert(j.Attempts, i, Attempt{Sighting: Sighting{Number: number}})
 	}
