@@ -1,0 +1,75 @@
+package simulation
+
+import (
+	"context"
+	"flag"
+	"log/slog"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/reprise/reprise/records"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 1, "the first seed")
+	seeds     = flag.Uint64("seeds", 200, "how many seeds to run; with 1, its story is printed")
+)
+
+func TestMain(m *testing.M) {
+	slog.SetDefault(slog.New(slog.DiscardHandler))
+	// A run does one thing at a time, and makes much garbage.
+	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(1000)
+	// The compressor of scripts makes a channel on first use, which must belong to no bubble.
+	store := must(records.Open(context.Background(), inMemory(), site))
+	must(0, store.Scripts.Keep(context.Background(), 0, "1-1", []byte("#!")))
+	os.Exit(m.Run())
+}
+
+func play(t *testing.T, seed uint64, adjust func(*plan)) (result outcome) {
+	synctest.Test(t, func(t *testing.T) { result = simulate(t.Context(), seed, adjust) })
+	return result
+}
+
+func asDrawn(*plan) {}
+
+func TestSeeds(t *testing.T) {
+	counts, failures := map[string]int{}, 0
+	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
+		result := play(t, seed, asDrawn)
+		if *seeds == 1 {
+			t.Log("\n" + result.told())
+		}
+		if len(result.faults) > 0 {
+			t.Errorf("%s\nreplay: go test ./internal/simulation -run TestSeeds -v -seeds 1 -seed %d", result.faults[0], seed)
+			if failures++; failures == 10 {
+				return
+			}
+		}
+		for what, n := range result.counts {
+			counts[what] += n
+		}
+	}
+	t.Log(*seeds, "seeds:", counts)
+	for _, what := range []string{"attempt", "eviction", "notice", "failed boot", "cancel", "reissued id", "move", "revival", "drop", "crash", "connector crash"} {
+		if *seeds >= 200 && counts[what] == 0 {
+			t.Errorf("no seed had a %s", what)
+		}
+	}
+}
+
+func TestASeedReplays(t *testing.T) {
+	for seed := *firstSeed; seed < *firstSeed+*seeds/10; seed++ {
+		first, again := strings.Split(play(t, seed, asDrawn).told(), "\n"), strings.Split(play(t, seed, asDrawn).told(), "\n")
+		for i := range first {
+			if i >= len(again) || first[i] != again[i] {
+				t.Errorf("seed %d differs from here on: %s", seed, first[i])
+				break
+			}
+		}
+	}
+}
