@@ -65,7 +65,7 @@ func (st *storm) start(folder string) (stop func()) {
 // brew makes the records in memory, where that is quick, and then moves them to a disk.
 func brew(t testing.TB, running, queued int) storm {
 	st, ctx := storm{TB: t, jobs: running}, t.Context()
-	scratch, err := os.MkdirTemp("/dev/shm", "storm")
+	scratch, err := os.MkdirTemp("/dev/shm", "storm") //nolint:usetesting // it must be in memory
 	st.must(err)
 	defer os.RemoveAll(scratch)
 	stop := st.start(scratch)

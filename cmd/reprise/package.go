@@ -54,6 +54,9 @@ func packageCommand(s *settings) *cobra.Command {
 					return r, err
 				}
 			}
+			if bytes.Contains(extra[name], []byte("PRIVATE KEY-----")) {
+				return r, usagef("%s holds a private key, which must not go into the zip: give a copy without it", path)
+			}
 		}
 		program, err := portableSelf()
 		if err != nil {

@@ -6,11 +6,10 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"os/user"
 	"slices"
-	"strconv"
 	"time"
 
+	"github.com/reprise/reprise/internal/account"
 	"golang.org/x/sys/unix"
 )
 
@@ -74,10 +73,7 @@ func (g *Gateway) byCluster(r *http.Request, body []byte) (_ caller, err error) 
 			return caller{}, refuse(http.StatusUnauthorized, "the service cannot tell who calls: %v", err)
 		}
 	}
-	who := caller{uid: uid, name: strconv.Itoa(uid)}
-	if account, err := user.LookupId(who.name); err == nil {
-		who.name = account.Username
-	}
+	who := caller{uid: uid, name: account.Lookup(uid).Name}
 	who.admin = who.trusted() || slices.Contains(g.Site.Service.Admins, who.name)
 	return who, nil
 }
