@@ -97,11 +97,12 @@ func (s Standard) Grade(r Result) Result {
 		return r
 	}
 	f := s.floors[r.Metric]
-	if *r.Value == 0 && r.Metric.isLatency() {
+	switch {
+	case *r.Value == 0 && r.Metric.isLatency():
 		return r.Mark(Unknown, "no link has a latency of 0: run it again")
-	} else if *r.Value == 0 && (f.value == 0 || f.estimate) {
+	case *r.Value == 0 && (f.value == 0 || f.estimate):
 		return r.Mark(Fail, "a speed of 0 %s means that nothing got done", r.Unit)
-	} else if f.value == 0 {
+	case f.value == 0:
 		r.Reason = "there is no floor for " + cmp.Or(s.Name, "a node of unknown size") + ", so only its peers can judge the speed"
 		return r
 	}
