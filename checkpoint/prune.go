@@ -44,6 +44,15 @@ func (s Series) Prune(ctx context.Context, keep int, now time.Time) (Pruned, err
 	} else if claim.Private && claim.Finished && idle > TrimAfter {
 		keep = 1
 	}
+	// What is kept must be known to be good before anything goes for its sake.
+	if len(l.of(kindManifest)) > keep {
+		if _, err := s.Verify(ctx); err != nil {
+			return Pruned{}, err
+		}
+		if l, err = s.list(ctx); err != nil {
+			return Pruned{}, err
+		}
+	}
 	// The newest writer may be uploading whatever is newer than its last manifest.
 	settled := ID{Epoch: l.epoch()}
 	if all := l.of(kindManifest); len(all) > 0 && all[0].id.Epoch == l.epoch() {

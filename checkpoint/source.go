@@ -91,6 +91,16 @@ type scanner struct {
 	matched map[int]bool
 }
 
+// Empty reports whether nothing at all matches. Ask before a claim that would stop another writer for nothing.
+func (s Source) Empty() bool {
+	scanner, err := newScanner(s, "")
+	if err != nil {
+		return false // Save says why
+	}
+	set, err := scanner.scan()
+	return err == nil && len(set) == 0
+}
+
 func newScanner(source Source, storeLocation string) (*scanner, error) {
 	s := &scanner{Source: source, matched: map[int]bool{}}
 	patterns := slices.Clone(source.Patterns)

@@ -165,7 +165,7 @@ func (r *run) claim(ctx context.Context) error {
 		return err
 	}
 	r.writer.Keep = r.Keep
-	r.log("checkpoints are named %s in %s", series.Name, opened)
+	r.log("checkpoints of %q are named %s in %s", r.Files.Patterns, series.Name, opened)
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -40,6 +41,8 @@ type Store interface {
 	String() string
 }
 
+var mistyped = regexp.MustCompile(`^(?i)(~|az:|https?:|file:)`)
+
 // Open returns the store at a location without calling it: a folder, a Blob container's URL
 // with a SAS, or az://CONTAINER with AZURE_STORAGE_CONNECTION_STRING.
 func Open(location string) (Store, error) {
@@ -49,6 +52,8 @@ func Open(location string) (Store, error) {
 		return nil, fmt.Errorf("%w: name a folder, a container URL with a SAS, or az://CONTAINER", ErrRefused)
 	case strings.Contains(location, "AccountKey=") || !isURL && strings.Contains(location, "sig="):
 		return nil, fmt.Errorf("%w: give a whole https:// URL, or put the connection string in %s and use az://CONTAINER", ErrRefused, connectionVariable)
+	case mistyped.MatchString(location) && !isURL:
+		return nil, fmt.Errorf("%w: %.20q would be a folder here, and lost with this node; write az://CONTAINER, or $HOME for ~", ErrRefused, location)
 	case !isURL:
 		return openFolder(location)
 	case scheme == "file":

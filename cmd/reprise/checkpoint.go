@@ -99,6 +99,9 @@ func checkpointSave() *cobra.Command {
 		if err != nil {
 			return saved, err
 		}
+		if len(source.Patterns) > 0 && source.Empty() {
+			return saved, fmt.Errorf("%w: nothing in %s matches %q", checkpoint.ErrNoFiles, args[0], source.Patterns)
+		}
 		if err := store.Prepare(cmd.Context(), series.Store); err != nil {
 			return saved, err
 		}
