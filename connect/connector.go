@@ -77,10 +77,10 @@ type term struct {
 	// changed holds the jobs with news to publish, and outbox the events that are ready.
 	changed map[*tracked]bool
 	outbox  []events.Event
-	// unheard holds the jobs whose records may lack their news, with the time when it was published.
+	// unheard holds the jobs whose records may lack their news, with the time since when.
 	unheard map[*tracked]time.Time
-	// orphans holds the records that the scheduler's word has not reached, with their latest attempts.
-	orphans map[requeue.Key]int
+	// orphans holds the records that the scheduler's word has not reached.
+	orphans map[requeue.Key]*orphan
 	// awaited holds the ids of jobs about to change, with the time since when.
 	awaited map[string]time.Time
 
@@ -103,7 +103,7 @@ func (c *Connector) serve(ctx context.Context) error {
 		Config: c.Config, inbox: inbox{wake: make(chan struct{}, 1)}, noting: make(chan struct{}, 4),
 		jobs: map[string]*tracked{}, nodes: map[string]*machine{}, troubles: map[string]string{},
 		attention: map[*tracked]bool{}, changed: map[*tracked]bool{}, awaited: map[string]time.Time{},
-		unheard: map[*tracked]time.Time{}, orphans: map[requeue.Key]int{},
+		unheard: map[*tracked]time.Time{}, orphans: map[requeue.Key]*orphan{},
 	}
 	defer t.notes.Wait()
 	defer c.active.Store(false)

@@ -194,9 +194,14 @@ func (j *tracked) waitsByChoice(s requeue.Sighting) bool {
 func (t *term) closeEarlier(j *tracked, job scheduler.Job) {
 	for number := max(1, j.latest().Number); number < job.Attempt; number++ {
 		s := j.told.Attempt(number).Sighting
+		// Slurm resets the submit time on a requeue, but not when a job loses all its nodes at once.
+		reset, overBy := job.Submitted.After(s.Queued), job.Started
+		if reset {
+			overBy = job.Submitted.Add(2 * time.Second)
+		}
 		down := slices.IndexFunc(s.Nodes, func(name string) bool {
 			m := t.machine(name)
-			return m.Down && (job.Started.IsZero() || !m.Since.After(job.Started)) // or it went down under a later attempt
+			return m.Down && (overBy.IsZero() || !m.Since.After(overBy))
 		})
 		switch {
 		case s.Exit != "":
@@ -204,14 +209,13 @@ func (t *term) closeEarlier(j *tracked, job scheduler.Job) {
 		case len(s.Nodes) == 0 || number < job.Attempt-1:
 			s.Exit, s.Partition = requeue.Unseen, cmp.Or(s.Partition, job.Partition)
 		case down >= 0:
-			// Slurm resets the submit time on a requeue, but not when a job loses all its nodes at once.
 			s.Exit, s.Ended = requeue.NodeLost, later(job.Submitted, t.machine(s.Nodes[down]).Since).UTC()
 		case s.Started.IsZero():
 			s.Exit, s.Ended = requeue.NodeLost, job.Submitted.UTC()
 		default:
 			s.Exit, s.Ended = requeue.Requeued, job.Submitted.UTC()
 		}
-		if s.Ended.Before(later(s.Queued, s.Started)) {
+		if s.Ended.Before(later(s.Queued, s.Started)) || !reset && down < 0 && t.Now().Sub(s.Ended) > 2*time.Second {
 			s.Ended = time.Time{} // unknown, not guessed
 		}
 		j.endWarning()

@@ -50,7 +50,7 @@ func (t *term) retell(ctx context.Context) error {
 			continue
 		}
 		slog.Warn("news of a job did not reach its record, and is published again", "job", j.id())
-		j.patience = min(retellAtMost, 2*max(retellAfter, j.patience))
+		j.patience, t.unheard[j] = min(retellAtMost, 2*max(retellAfter, j.patience)), time.Now()
 		for _, number := range lacking {
 			headline := events.JobUpdated
 			if j.told.Attempt(number).Exit != "" {
@@ -62,14 +62,20 @@ func (t *term) retell(ctx context.Context) error {
 	return nil
 }
 
+type orphan struct {
+	attempt int
+	// closed is when its end was last published.
+	closed time.Time
+}
+
 // closeOrphans ends the records that hold only a job's own word: the connector that
 // knew the job by that key did not live to say so. It follows a look at the whole queue.
 func (t *term) closeOrphans(ctx context.Context) {
 	for _, key := range slices.Sorted(maps.Keys(t.orphans)) {
-		if j := t.jobs[key.ID()]; j == nil || j.told.Key != key {
-			end := requeue.Sighting{Number: t.orphans[key], Seen: t.stamp(), Exit: requeue.Unseen, Last: true, Forgotten: true}
+		if j, o := t.jobs[key.ID()], t.orphans[key]; (j == nil || j.told.Key != key) && time.Since(o.closed) > retellAfter {
+			o.closed = time.Now()
+			end := requeue.Sighting{Number: o.attempt, Seen: t.stamp(), Exit: requeue.Unseen, Last: true, Forgotten: true}
 			t.event(ctx, events.JobEnded, string(key), time.Time{}, requeue.Observation{Attempts: []requeue.Sighting{end}})
-			delete(t.orphans, key)
 		}
 	}
 }

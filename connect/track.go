@@ -1,6 +1,7 @@
 package connect
 
 import (
+	"cmp"
 	"context"
 	"reflect"
 	"slices"
@@ -63,7 +64,7 @@ func (t *term) absorb(jobs []requeue.Job, nodes []requeue.Node) {
 	}
 	for _, record := range jobs {
 		if delete(t.orphans, record.Key); record.Submission.Seen.IsZero() && record.Latest().Exit == "" && record.Latest().Number > 0 {
-			t.orphans[record.Key] = record.Latest().Number
+			t.orphans[record.Key] = &orphan{attempt: record.Latest().Number}
 		}
 		j := t.jobs[record.Key.ID()]
 		if j == nil || j.told.Key != record.Key {
@@ -157,7 +158,8 @@ func (t *term) flush(ctx context.Context) error {
 			}
 		}
 		t.event(ctx, j.headline, string(j.told.Key), at, seen)
-		j.news, j.headline, t.unheard[j] = nil, "", time.Now()
+		j.news, j.headline = nil, ""
+		t.unheard[j] = cmp.Or(t.unheard[j], time.Now())
 	}
 	clear(t.changed)
 	return t.send(ctx)

@@ -47,8 +47,8 @@ type job struct {
 	nodes      []*node
 	runs       []*run
 	stopRun    func()
-	// missed is whether a connector has seen the queue without it.
-	missed bool
+	// absent is whether the last look was at the whole queue and lacked it, and missed whether such a look was completed.
+	absent, missed bool
 }
 
 // run is an attempt that started. It worked until stopped, and the scheduler counted it until ended.

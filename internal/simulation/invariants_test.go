@@ -143,11 +143,13 @@ func (c *cluster) checkCharges(j *job, charges []ledger.Settlement) {
 		}
 		// With no word from the cloud, a loss is dated from the scheduler's timeout.
 		charge, slack := own[0].Charge, 2*time.Second
-		if r.lost || r.warned {
+		if r.lost || r.warned || r.state == scheduler.Failed && j.Needs.Nodes > 1 {
 			slack += nodeTimeout / 3
 		}
+		// Only the time when a node went down is left to date the end.
+		undated := c.blind() && c.plan.keepsSubmitTime
 		charged := time.Duration(charge.Seconds) * time.Second
-		if charged < r.stopped.Sub(r.started)-slack || charged > r.ended.Sub(r.started)+time.Second ||
+		if charged < r.stopped.Sub(r.started)-slack || charged > r.ended.Sub(r.started)+2*time.Second && !undated ||
 			max(charge.Cost-costOf(r.partition, j.Needs.Nodes, charged), costOf(r.partition, j.Needs.Nodes, charged)-charge.Cost) > costOf(r.partition, j.Needs.Nodes, time.Second)+1 {
 			c.fail("wrong amount: job %s, attempt %d: %+v for %+v", j.ID, r.attempt, charge, *r)
 		}

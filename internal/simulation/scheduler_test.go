@@ -29,19 +29,15 @@ func (j *job) shown() scheduler.Job {
 
 func (c commands) Jobs(ctx context.Context, ids ...string) (jobs []scheduler.Job, err error) {
 	err = c.do(ctx, "squeue", "", func() {
+		for _, j := range c.all {
+			j.absent = len(ids) == 0 && c.find(j.ID) != j
+		}
 		for _, j := range c.queue {
 			if len(ids) == 0 || slices.Contains(ids, j.ID) {
 				jobs = append(jobs, j.shown())
 			}
 		}
 	})
-	if err == nil && len(ids) == 0 {
-		c.change(func() {
-			for _, j := range c.all {
-				j.missed = c.find(j.ID) != j
-			}
-		})
-	}
 	return jobs, err
 }
 
@@ -69,6 +65,9 @@ func (c commands) Script(ctx context.Context, id string) ([]byte, error) {
 func (c commands) Endings(ctx context.Context, take func([]scheduler.Job) error) error {
 	c.mutex.Lock()
 	endings := c.history
+	for _, j := range c.all {
+		j.missed = j.missed || j.absent && len(endings) == 0
+	}
 	c.mutex.Unlock()
 	if len(endings) == 0 {
 		return nil

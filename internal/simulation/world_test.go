@@ -167,6 +167,13 @@ func (w *world) over() bool {
 	}
 	w.noting.Lock()
 	defer w.noting.Unlock()
+	for _, j := range c.all {
+		for _, record := range c.recordsOf(j) {
+			if !c.blind() && slices.ContainsFunc(record.Attempts, func(a requeue.Attempt) bool { return a.Exit == "" }) {
+				return false
+			}
+		}
+	}
 	return len(must(w.truth.Records.Jobs.Open(w.ctx))) == 0 && (w.counts["drop"] == 0 || time.Since(w.began) > w.plan.rough+2*time.Minute)
 }
 
