@@ -121,17 +121,16 @@ func (j *tracked) attemptOf(ending scheduler.Job) requeue.Sighting {
 			return s.Confirmed && sameRun(s) && (s.Ended.Equal(ending.Ended) || ending.State == scheduler.Pending && !s.Started.IsZero())
 		},
 		func(s requeue.Sighting) bool { return !s.Confirmed && sameRun(s) && !s.Started.IsZero() },
-		// An attempt that was never seen may share its submit time with the next, and ends first.
 		func(s requeue.Sighting) bool {
-			return !s.Confirmed && s.Exit == requeue.Unseen && s.Queued.IsZero() && (ending.State == scheduler.NodeFail || ending.State == scheduler.Pending) &&
-				slices.ContainsFunc(j.told.Attempts, func(a requeue.Attempt) bool { return a.Number > s.Number && a.Queued.Equal(ending.Submitted) })
-		},
-		func(s requeue.Sighting) bool {
-			return !s.Confirmed && s.Queued.Equal(ending.Submitted) && !s.Queued.IsZero() && !s.Started.After(ending.Ended)
+			return !s.Confirmed && !s.Started.After(ending.Ended) && j.queuedAs(s, ending)
 		},
 		func(s requeue.Sighting) bool {
 			return !s.Confirmed && s.Started.IsZero() && !s.Queued.After(ending.Ended) &&
 				(s.Ended.IsZero() || s.Ended.Sub(ending.Ended).Abs() <= time.Second)
+		},
+		// It was last seen booting, and its end was dated by a node that went down later.
+		func(s requeue.Sighting) bool {
+			return !s.Confirmed && s.BootFailed() && slices.Equal(s.Nodes, ending.Nodes) && !s.Queued.After(ending.Ended) && s.Ended.After(ending.Ended)
 		},
 	} {
 		if i := slices.IndexFunc(j.told.Attempts, func(a requeue.Attempt) bool { return matches(a.Sighting) }); i >= 0 {
@@ -146,4 +145,13 @@ func (j *tracked) attemptOf(ending scheduler.Job) requeue.Sighting {
 		return requeue.Sighting{Seen: recent, Confirmed: true}
 	}
 	return requeue.Sighting{Number: cmp.Or(ending.Attempt, j.latest().Number+1)}
+}
+
+// queuedAs reports whether the attempt has the ending's submit time. One that was never seen may share that with a later one.
+func (j *tracked) queuedAs(s requeue.Sighting, ending scheduler.Job) bool {
+	if !s.Queued.IsZero() {
+		return s.Queued.Equal(ending.Submitted)
+	}
+	return s.Exit == requeue.Unseen && (ending.State == scheduler.NodeFail || ending.State == scheduler.Pending) && !ending.Submitted.IsZero() &&
+		slices.ContainsFunc(j.told.Attempts, func(a requeue.Attempt) bool { return a.Number > s.Number && a.Queued.Equal(ending.Submitted) })
 }
