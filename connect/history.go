@@ -155,3 +155,24 @@ func (j *tracked) queuedAs(s requeue.Sighting, ending scheduler.Job) bool {
 	return s.Exit == requeue.Unseen && (ending.State == scheduler.NodeFail || ending.State == scheduler.Pending) && !ending.Submitted.IsZero() &&
 		slices.ContainsFunc(j.told.Attempts, func(a requeue.Attempt) bool { return a.Number > s.Number && a.Queued.Equal(ending.Submitted) })
 }
+
+// goesOnAs tells a job that is recalled from the records from a later one of its owner's with its id.
+// A finished job is followed for as long as it can be requeued. If no connector saw that happen, the history shows it.
+func (t *term) goesOnAs(ctx context.Context, known *tracked, job scheduler.Job) (same bool) {
+	switch last := known.latest(); {
+	case job.Attempt == 1:
+		return true
+	case !known.record.State().Ended() || last.Forgotten:
+		return !last.Forgotten
+	case job.Attempt <= last.Number:
+		return job.Attempt == last.Number && !job.Submitted.After(last.Ended)
+	}
+	// A history that cannot be read is reported later in the look, and must not stop it.
+	_ = t.Scheduler.Endings(ctx, func(endings []scheduler.Job) error {
+		same = same || slices.ContainsFunc(endings, func(ending scheduler.Job) bool {
+			return ending.ID == job.ID && ending.State == scheduler.Pending && ending.Started.Equal(known.latest().Started)
+		})
+		return errAhead // they are only looked at
+	})
+	return same
+}

@@ -239,7 +239,7 @@ func (t *term) identify(ctx context.Context, job scheduler.Job) (*tracked, error
 		if err != nil {
 			return nil, err
 		}
-		if known != nil && known.is(job) && (job.Attempt == 1 || known.goesOnAs(job)) {
+		if known != nil && known.is(job) && t.goesOnAs(ctx, known, job) {
 			j = known
 		}
 	}
@@ -261,14 +261,4 @@ func (t *term) recall(ctx context.Context, id string, at time.Time) (*tracked, e
 // is tells the same job from another that was given its id.
 func (j *tracked) is(job scheduler.Job) bool {
 	return job.UID == j.told.Submission.UID && (job.Attempt > 1 || job.Submitted.Equal(j.told.Submission.Submitted))
-}
-
-// goesOnAs tells a job that is recalled from the records from a later one of its owner's with its id.
-// A finished job is followed for as long as it can be requeued, so one that is recalled has no further attempt.
-func (j *tracked) goesOnAs(job scheduler.Job) bool {
-	last := j.latest()
-	if !j.record.State().Ended() {
-		return !last.Forgotten
-	}
-	return job.Attempt == last.Number && !job.Submitted.After(last.Ended)
 }

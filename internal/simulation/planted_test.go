@@ -41,7 +41,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 			mutant, overlay := filepath.Join(dir, "mutant.go"), filepath.Join(dir, "overlay.json")
 			must(0, os.WriteFile(mutant, []byte(strings.Replace(source, b.right, b.wrong, 1)), 0o600))
 			must(0, os.WriteFile(overlay, must(json.Marshal(map[string]any{"Replace": map[string]string{b.path(): mutant}})), 0o600))
-			output, _ := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, "-run", "TestSeeds", ".", "-seeds", "1000").CombinedOutput()
+			output, _ := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-ldflags=-s -w", "-overlay", overlay, "-run", "TestSeeds", ".", "-seeds", "1000", "-failures", "1").CombinedOutput()
 			found := regexp.MustCompile(`(?m): (` + b.caught + `).*\n.*-seed \d+`).Find(output)
 			if found == nil {
 				t.Fatalf("it is not caught:\n%.2000s", output)

@@ -17,6 +17,7 @@ import (
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
 	seeds     = flag.Uint64("seeds", 200, "how many seeds to run; with 1, its story is printed")
+	enough    = flag.Int("failures", 10, "how many failing seeds end the run")
 )
 
 func TestMain(m *testing.M) {
@@ -46,7 +47,7 @@ func TestSeeds(t *testing.T) {
 		}
 		if len(result.faults) > 0 {
 			t.Errorf("%s\nreplay: go test ./internal/simulation -run TestSeeds -v -seeds 1 -seed %d", result.faults[0], seed)
-			if failures++; failures == 10 {
+			if failures++; failures == *enough {
 				return
 			}
 		}

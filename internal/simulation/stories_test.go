@@ -36,6 +36,8 @@ func (w *world) report(key requeue.Key, attempt int) {
 // Each story has one fault and no chance in it. The invariants judge it.
 func TestStories(t *testing.T) {
 	const s = time.Second
+	failing := plainJob(0, 5*s)
+	failing.ending = scheduler.Failed
 	for name, story := range map[string]plan{
 		"the news of a job's end is lost": {
 			wishes: []wish{plainJob(0, 20*s)}, rough: 100 * s,
@@ -65,6 +67,13 @@ func TestStories(t *testing.T) {
 				w.at(15*s, func(c *cluster) { c.lose(c.nodes[0]) })
 				w.after(16*s, func() { (*w.outage.Load())(60 * s) })
 				w.at(30*s, func(c *cluster) { c.lose(c.find("1").nodes[0]) })
+			},
+		},
+		"an owner requeues a failed job while the connector is away": {
+			wishes: []wish{failing},
+			script: func(w *world) {
+				w.after(20*s, func() { (*w.outage.Load())(20 * s) })
+				w.at(25*s, func(c *cluster) { c.end(c.find("1"), scheduler.Pending, true) })
 			},
 		},
 		"a job speaks of an attempt that no connector published": {
