@@ -89,6 +89,7 @@ type term struct {
 	paused    bool
 	looked    time.Time     // when the last look at the whole queue began, by this host's clock
 	lookCost  time.Duration // how long it took
+	cutShort  bool          // whether it failed
 	nodesSeen time.Time
 	nextWave  time.Time
 	stamped   time.Time

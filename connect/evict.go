@@ -70,7 +70,7 @@ func (t *term) steerNodes(ctx context.Context) error {
 	// Requeueing wipes out a job's start, and the node may have a new VM by now: look first.
 	urgent := slices.ContainsFunc(doomed, func(m *machine) bool { return !m.record.Notice.At.Equal(m.heard) }) ||
 		slices.ContainsFunc(dead, func(m *machine) bool { loss, _ := t.death(m); return t.actsOnNode(m) || !loss.At.Equal(m.heard) })
-	if urgent && time.Since(t.looked) > t.lookCost+glanceEvery {
+	if urgent && (t.cutShort || time.Since(t.looked) > t.lookCost+glanceEvery) {
 		if err := errors.Join(t.look(ctx), t.flush(ctx)); err != nil {
 			return err
 		}

@@ -16,7 +16,7 @@ import (
 func (t *term) look(ctx context.Context, ids ...string) error {
 	whole, began := len(ids) == 0, t.Now()
 	if whole {
-		t.looked = time.Now()
+		t.looked, t.cutShort = time.Now(), true
 	}
 	jobs, err := t.Scheduler.Jobs(ctx, ids...)
 	if err != nil {
@@ -61,6 +61,7 @@ func (t *term) look(ctx context.Context, ids ...string) error {
 		}
 		t.closeOrphans(ctx)
 		t.seatJobs()
+		t.cutShort = false
 	}
 	t.complain("reading the scheduler's history", historyErr)
 	return nil

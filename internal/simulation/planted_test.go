@@ -37,6 +37,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 			if !strings.Contains(source, b.right) {
 				t.Fatalf("%s no longer has %q: plant the bug anew", b.file, b.right)
 			}
+			t.Parallel()
 			dir := t.TempDir()
 			mutant, overlay := filepath.Join(dir, "mutant.go"), filepath.Join(dir, "overlay.json")
 			must(0, os.WriteFile(mutant, []byte(strings.Replace(source, b.right, b.wrong, 1)), 0o600))

@@ -63,6 +63,15 @@ func TestSeeds(t *testing.T) {
 	}
 }
 
+// These seeds once found a fault that no story retells. They may drift off it as the code changes.
+func TestSeedsThatFoundFaults(t *testing.T) {
+	for _, seed := range []uint64{757, 5718, 5877, 6118, 8653, 10026, 11195, 13095, 22178} {
+		if result := play(t, seed, asDrawn); len(result.faults) > 0 {
+			t.Errorf("seed %d: %s", seed, result.faults[0])
+		}
+	}
+}
+
 func TestASeedReplays(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*seeds/10; seed++ {
 		first, again := strings.Split(play(t, seed, asDrawn).told(), "\n"), strings.Split(play(t, seed, asDrawn).told(), "\n")
