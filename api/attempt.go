@@ -14,8 +14,8 @@ type Briefing struct {
 	Submission string `json:"submission"`
 	// History has a line for each lost attempt: what happened and who paid.
 	History []string `json:"history,omitempty"`
-	// Checkpoint is the last one that any attempt reported as Saved, if there is one.
-	Checkpoint string `json:"checkpoint,omitempty"`
+	// NeverSaved says that the records were read, and show no checkpoint of any attempt.
+	NeverSaved bool `json:"never_saved,omitempty"`
 	// MeanLife is the pool's mean time between evictions, or zero if unknown.
 	MeanLife time.Duration `json:"mean_life,omitempty"`
 	// Limit is when the scheduler will stop the attempt, or zero for never.

@@ -110,12 +110,7 @@ func (j Job) message(a Attempt, site *catalog.Site) string {
 	if a.Started.IsZero() {
 		return fmt.Sprintf("attempt %d %s; nothing is charged", a.Number, a.Ending())
 	}
-	var kept Mark
-	for _, earlier := range j.Attempts {
-		if earlier.Number <= a.Number {
-			kept = kept.or(earlier.Work.Restored).or(earlier.Work.Saved)
-		}
-	}
+	kept := j.Kept(a.Number)
 	restore := "Reprise holds no checkpoint to restore"
 	if kept.Text != "" {
 		restore = "checkpoint " + kept.Text + " is kept to be restored"

@@ -61,6 +61,16 @@ func (j *Job) Hear(report Report) {
 	}
 }
 
+// Kept is the newest checkpoint that the attempts up to the given one are known to have.
+func (j Job) Kept(upTo int) (kept Mark) {
+	for _, a := range j.Attempts {
+		if a.Number <= upTo {
+			kept = kept.or(a.Work.Restored).or(a.Work.Saved)
+		}
+	}
+	return kept
+}
+
 // Protected reports whether the attempt runs under `reprise run`.
 func (w Work) Protected() bool { return w != Work{Estimate: w.Estimate} }
 

@@ -180,7 +180,7 @@ func (r *run) openStore(ctx context.Context) (store.Store, error) {
 	}
 	opened = store.Retrying(opened, r.Patience)
 	// On a later attempt an absent folder may be one that is not mounted, unless nothing was ever saved.
-	if briefing, answered := r.service.briefing(); r.Job.Attempt <= 1 || answered && briefing.Checkpoint == "" || !store.IsFolder(r.Store) {
+	if briefing, _ := r.service.briefing(); r.Job.Attempt <= 1 || briefing.NeverSaved || !store.IsFolder(r.Store) {
 		err = store.Prepare(ctx, opened)
 	}
 	return opened, err

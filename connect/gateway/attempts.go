@@ -72,6 +72,7 @@ func (g *Gateway) briefing(ctx context.Context, attempt connect.Attempt) api.Bri
 			}
 		}
 		briefing.History = job.Messages(g.Site, lastRun)
+		briefing.NeverSaved = job.Kept(attempt.Job.Attempt).Text == ""
 	}
 	if pools, err := g.Records.Pools.Get(ctx); err == nil {
 		briefing.MeanLife = pools[attempt.Job.Partition].MeanLife()
