@@ -136,7 +136,8 @@ func (t *term) place(ctx context.Context, jobs []*tracked, to scheduler.Placemen
 	placed, err := t.ask(ctx, jobs, to)
 	for _, j := range placed {
 		from := j.latest().Partition
-		if to.Partition != "" && (j.live.Unfit || j.live.Partition != to.Partition) {
+		// A job that started just before its move was not refused: it was too quick.
+		if to.Partition != "" && j.live.State == scheduler.Pending && (j.live.Unfit || j.live.Partition != to.Partition) {
 			t.refuse(j, to.Partition, "the scheduler cannot run it there: "+j.live.Reason)
 			// It waits where it was until there is a new plan.
 			j.asked = placing{}
