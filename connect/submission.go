@@ -2,6 +2,7 @@ package connect
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
@@ -70,6 +71,10 @@ func (t *term) readScripts(ctx context.Context, jobs []scheduler.Job, whole bool
 	}
 	_ = group.Wait()
 	for _, r := range readings {
+		// That task has just been forgotten, which says nothing of the others' options.
+		if r.err == nil && len(r.text) == 0 {
+			r.err = errors.New("the scheduler no longer has the script")
+		}
 		options, err := ReadOptions(t.Site, r.text, r.tasks[0].told.Submission.Submitted)
 		if r.err != nil {
 			err = r.err
