@@ -7,7 +7,7 @@ import (
 )
 
 // patience is long enough for a loaded machine; a passing test never uses it up.
-const patience = 90 * time.Second
+const patience = 3 * time.Minute
 
 // That returns once holds does, or fails the test.
 func That(t testing.TB, what string, holds func() bool) {

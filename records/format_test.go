@@ -1,0 +1,52 @@
+package records
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/reprise/reprise/catalog"
+	"github.com/reprise/reprise/charging"
+	"github.com/reprise/reprise/requeue"
+)
+
+// opensWhole fails if the sample has a field that this program would drop.
+func opensWhole[T any](t *testing.T, path string) T {
+	t.Helper()
+	sample, err := os.ReadFile("testdata/" + path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	strict := json.NewDecoder(bytes.NewReader(sample))
+	strict.DisallowUnknownFields()
+	if err := strict.Decode(new(stored[T])); err != nil {
+		t.Errorf("%s: %v", path, err)
+	}
+	record, err := decode[T](path, sample)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return record
+}
+
+func TestRecordsOfVersion1Open(t *testing.T) {
+	rules := catalog.Default().Charging
+	job := opensWhole[requeue.Job](t, "version1/job.json")
+	if paid := job.Spent(rules, charging.Project); job.Open(rules) || job.Attempts[0].Outcome() != charging.Evicted || paid.String() != "1.188" {
+		t.Errorf("the project paid %s for %+v", paid, job)
+	}
+	if _, dead := opensWhole[requeue.Node](t, "version1/node.json").Dead(); !dead {
+		t.Error("the node's loss is forgotten")
+	}
+	if len(opensWhole[requeue.Pools](t, "version1/pools.json")) == 0 {
+		t.Error("the pools are forgotten")
+	}
+}
+
+func TestARecordOfALaterVersionIsRefused(t *testing.T) {
+	if _, err := decode[requeue.Job]("7", []byte(`{"version": 99, "record": {}}`)); err == nil || !strings.Contains(err.Error(), "upgrade") {
+		t.Error(err)
+	}
+}
