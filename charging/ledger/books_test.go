@@ -205,6 +205,25 @@ func TestARefundIsHeldToTheChargeThatItCites(t *testing.T) {
 	wantSound(t, l)
 }
 
+func TestARefundFollowsItsChargeThroughCorrections(t *testing.T) {
+	l := open(t, natstest.JetStream(t))
+	fund(t, l, "chem", 500)
+	settle(t, l, eviction("j", 1, 70, 1))
+	must(t, l.Execute(t.Context(), Order{Action: GiveBack, Project: "chem", Cites: "job.j.1.charge.1", Amount: 30 * catalog.Unit, Why: "test"}, "USD", "root", march))
+	for _, step := range []struct {
+		bill Bill
+		paid catalog.Money
+	}{{eviction("j", 1, 65, 2), 35}, {eviction("j", 1, 57, 3), 0}} {
+		settle(t, l, step.bill)
+		must(t, l.View(t.Context(), func(b *Books) {
+			if paid := b.Tally("chem", "USD").Paid; paid != step.paid*catalog.Unit {
+				t.Errorf("the project has paid %s, want %d", paid, step.paid)
+			}
+		}))
+	}
+	wantSound(t, l)
+}
+
 func TestABackupRestoresTheSameBooksAndNeverMixesTwo(t *testing.T) {
 	l, restored, other := open(t, natstest.JetStream(t)), open(t, natstest.JetStream(t)), open(t, natstest.JetStream(t))
 	fund(t, l, "chem", 500)

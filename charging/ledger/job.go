@@ -134,7 +134,7 @@ func (j *jobBooks) nextCharges(id string, due []Settlement, books *Books) (entri
 		subsidy += s.subsidy()
 		charge := s.entry(fmt.Sprintf("%s.charge.%d", id, s.Attempt))
 		charge.CostCode, charge.Cites = books.Projects[s.Project].CostCode, j.charges[s.Attempt].ID
-		entries = append(entries, charge)
+		entries = append(append(entries, charge), carryRefund(j.charges[s.Attempt], charge, books)...)
 	}
 	return entries
 }

@@ -38,3 +38,24 @@ func (l *Ledger) refundable(ctx context.Context, o Order, currency string) (memb
 	}
 	return s.scope().Member, err
 }
+
+// carryRefund takes back what was refunded of a charge that is being replaced, since its
+// reversal returns all of it. If the project still pays, the refund passes to the new charge.
+func carryRefund(old, replacement Entry, books *Books) []Entry {
+	refunded := books.Refunded[old.ID]
+	if old.Settlement == nil || refunded == 0 {
+		return nil
+	}
+	refund := func(suffix string, of Entry, amount catalog.Money) Entry {
+		s := of.Settlement
+		return Entry{
+			ID: replacement.ID + suffix, Kind: Refund, Cites: of.ID, Member: s.scope().Member, CostCode: of.CostCode,
+			Postings: move(amount, Account{Subsidy, s.Project, s.Currency}, Account{ProjectFunds, s.Project, s.Currency}),
+		}
+	}
+	entries := []Entry{refund(".unrefund", old, -refunded)}
+	if was, is := old.Settlement, replacement.Settlement; is.Project == was.Project && is.Currency == was.Currency && is.Charge.Payer == charging.Project {
+		entries = append(entries, refund(".refund", replacement, min(refunded, is.Charge.Cost)))
+	}
+	return entries
+}

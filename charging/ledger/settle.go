@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"reflect"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/reprise/reprise/catalog"
@@ -89,7 +90,13 @@ func (l *Ledger) settle(ctx context.Context, bill Bill) (Receipt, error) {
 			view = l.View
 		}
 		var next Transaction
-		if err := view(ctx, func(b *Books) { next = job.next(bill, b) }); err != nil {
+		plan := func(b *Books) { next = job.next(bill, b) }
+		err := view(ctx, plan)
+		// A correction must also know of any refund of the charge that it reverses.
+		if err == nil && slices.ContainsFunc(next.Entries, func(e Entry) bool { return e.Kind == Reversal }) {
+			err = l.View(ctx, plan)
+		}
+		if err != nil {
 			return Receipt{}, err
 		}
 		// A bill that changes nothing still records its revision, or a late one in between would displace it.
