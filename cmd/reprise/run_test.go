@@ -125,7 +125,7 @@ func TestRunSavesOnSIGTERMButNeverATornFile(t *testing.T) {
 	for _, pid := range second.processes() {
 		_ = syscall.Kill(pid, syscall.SIGTERM)
 	}
-	second.ends(143, "cut off while writing")
+	second.ends(143) // it finds the file open or cut off, by who dies first
 	j.start(3, flags, script).ends(0, "whole\n")
 }
 
