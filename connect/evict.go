@@ -209,11 +209,13 @@ func (t *term) evacuate(ctx context.Context, doomed []*machine) error {
 
 // mayReturn reports whether a node that Reprise took out, or that failed to boot, can serve again.
 func (t *term) mayReturn(m *machine) bool {
-	if !m.outOfService() || !m.ours() && !m.BootFailed || !t.actsOnNode(m) || t.checks.keepOut(m) {
+	// Slurm may take the replacement that was just resumed for a node that rebooted by itself.
+	mistaken := m.Rebooted && m.Since.Sub(m.resumed).Abs() < time.Minute
+	if !m.outOfService() || !m.ours() && !m.BootFailed && !mistaken || !t.actsOnNode(m) || t.checks.keepOut(m) {
 		return false
 	}
 	// A drain outlasts its notice only by accident; a dead node needs a new VM.
-	if !m.Down || m.record.Ready.After(m.Since) || m.Booted.After(m.Since) {
+	if !m.Down || mistaken || m.record.Ready.After(m.Since) || m.Booted.After(m.Since) {
 		return true
 	}
 	// The cloud makes a VM on demand. The wait spaces out tries at an empty pool,

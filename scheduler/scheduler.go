@@ -46,7 +46,8 @@ type Writer interface {
 	// Resume puts drained or dead nodes back in service.
 	Resume(ctx context.Context, nodes []string) error
 	// Requeue ends the job's attempt, or revives it if it failed, and queues the next.
-	// It does nothing once the job has gone on to a later attempt or was cancelled.
+	// It does nothing once the job has gone on to a later attempt or was cancelled,
+	// and revives no job that was given as running.
 	Requeue(ctx context.Context, job Job) error
 	// Place says where and when waiting jobs start, then returns them as read back.
 	// It leaves alone any that is held, or no longer waits for the same attempt.
@@ -138,6 +139,7 @@ type Node struct {
 	Reason     string    // why it is down or drained
 	Since      time.Time // when that was set
 	BootFailed bool      // it is down because its VM never came up
+	Rebooted   bool      // it is down only because it restarted unannounced
 	Silent     bool      // it is down because it did not answer for Timeout
 	Timeout    time.Duration
 	Booted     time.Time // when its present VM joined, which tells one VM from the next

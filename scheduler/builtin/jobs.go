@@ -180,6 +180,7 @@ func (c *Cluster) Requeue(_ context.Context, seen scheduler.Job) error {
 		}
 		switch {
 		case j.State == scheduler.Pending, j.outcome == scheduler.Completed, j.outcome == scheduler.Cancelled:
+		case j.State.Final() && seen.State == scheduler.Running:
 		case !j.Requeue:
 			return fmt.Errorf("job %s cannot be requeued: it was submitted with --no-requeue", j.ID)
 		case j.State == scheduler.Completing:

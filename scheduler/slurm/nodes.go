@@ -51,11 +51,16 @@ func (r nodeRow) node() scheduler.Node {
 		Booting: r.is("powering_up", "reboot_issued") && !r.is("down"),
 		Off:     r.is("powered_down", "powering_down") && !r.is("powering_up"),
 	}
+	// A node has its job a moment before Slurm begins to power it up, and may fail in that moment.
+	if r.is("powered_down") && r.is("allocated", "mixed") {
+		node.Booting, node.Off = true, false
+	}
 	if r.outOfService() {
 		node.Reason, node.Since = r.reason, instant(r.since)
 	}
 	if node.Down {
 		node.BootFailed = r.is("powering_up") || strings.HasPrefix(r.reason, "ResumeTimeout reached")
+		node.Rebooted = strings.HasPrefix(r.reason, "Node unexpectedly rebooted")
 		node.Silent = strings.HasPrefix(r.reason, "Not responding")
 	}
 	return node

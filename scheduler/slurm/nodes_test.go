@@ -99,6 +99,7 @@ func TestBootCutShortIsNoStart(t *testing.T) {
 	id := l.Submit(forever, "--no-requeue")
 	l.AwaitState(id, "CONFIGURING")
 	l.awaitNode("cloud-1", "booting", func(n scheduler.Node) bool { return n.Booting })
+	l.Await("its VM to be asked for", func() bool { return strings.Contains(l.Run("scontrol", "show", "node", "cloud-1"), "POWERING_UP") })
 	must(t, l.slurm.Down(t.Context(), []string{"cloud-1"}, "no capacity"))
 	expect(t, l.node("cloud-1").BootFailed, "a failed boot", l.node("cloud-1"))
 	must(t, l.slurm.Resume(t.Context(), []string{"cloud-1"}))

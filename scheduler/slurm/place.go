@@ -48,6 +48,9 @@ func (c *Cluster) Requeue(ctx context.Context, job scheduler.Job) error {
 		// With this word slurmctld itself spares a job that has ended in the meantime.
 		_, err = c.run(ctx, "scontrol", "requeue", "incomplete", job.ID)
 	default:
+		if job.State == scheduler.Running {
+			return nil // it has ended by itself since the caller looked, which is no reason to revive it
+		}
 		_, err = c.run(ctx, "scontrol", "requeue", job.ID)
 	}
 	if saysOnly(err, overtaken...) {

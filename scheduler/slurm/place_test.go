@@ -172,3 +172,13 @@ func TestSurvivorIsUsedAgain(t *testing.T) {
 	second := l.running(id, 2)
 	expect(t, slices.Equal(second.Nodes, []string{"n-1", "n-3"}), "the survivor and the spare", second.Nodes)
 }
+
+func TestAJobThatFailsJustBeforeItsRequeueStaysFailed(t *testing.T) {
+	t.Parallel()
+	l := start(t, slurmtest.Options{})
+	running := l.running(l.Submit("echo attempt 1; until [[ -e fail ]]; do sleep 0.05; done; exit 1"), 1)
+	l.Run("touch", "fail")
+	l.await(running.ID, 1, scheduler.Failed)
+	must(t, l.slurm.Requeue(t.Context(), running))
+	expect(t, l.job(running.ID).State == scheduler.Failed, "the job to stay failed", l.job(running.ID))
+}
