@@ -10,9 +10,9 @@ import (
 // slurmctld sends a kill for each lost job and tries the dead node for 11 s. It has
 // 82 agents for that and for launching jobs, which take their work from one queue.
 // So if it hears of more losses at once, it starts no job, for anybody, until the
-// last kill has an agent. A mass loss is therefore told in waves that leave two free.
+// last kill has an agent. A mass loss is therefore told in waves that leave room for launches and pings.
 const (
-	agentsForKills = 80
+	agentsForKills = 75
 	// With more agents busy than this, a wake job brings no pass.
 	agentsForWake = 50
 	waveLife      = 13 * time.Second
