@@ -156,7 +156,7 @@ func TestMPIJobThatFailsBeforeItsLossIsKnown(t *testing.T) {
 	l.Kill(first.Nodes[1])
 	l.ending(id, scheduler.Failed)
 	must(t, l.slurm.Down(t.Context(), first.Nodes[1:], "evicted"))
-	must(t, l.slurm.Requeue(t.Context(), first))
+	must(t, l.slurm.Requeue(t.Context(), l.job(id)))
 	l.place(l.await(id, 2, scheduler.Pending), paygo)
 	ranks(l.running(id, 2))
 }
