@@ -252,7 +252,7 @@ func TestAnArraysLaterTasksWaitForFunds(t *testing.T) {
 	t.Parallel()
 	b := openBank(t, sitetest.Options{File: "policy: {max_wait: 5s}"}, "")
 	b.Do("project", "add", "chem", "--funds=20")
-	id := b.Submit("while [ ! -e done ]; do sleep 0.1; done; sleep 1", "--account=chem", "--time=60", "--exclusive", "--array=1-3")
+	id := b.Submit("#REPRISE --fallback=none\nwhile [ ! -e done ]; do sleep 0.1; done; sleep 1", "--account=chem", "--time=60", "--exclusive", "--array=1-3")
 	await.That(t, "two tasks to run, and one to wait", func() bool {
 		jobs := b.Do("jobs")
 		return strings.Count(jobs, "RUNNING") == 2 && strings.Count(jobs, "waits for funds") == 1
